@@ -1,0 +1,66 @@
+package hostmap
+
+import (
+	"context"
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
+)
+
+// DefaultGlobal and DefaultPerHost are the caps of a zero [Config].
+const DefaultGlobal, DefaultPerHost = 20, 4
+
+// Config sets up a [Limiter]. The zero value gives the default caps, in order
+// of arrival, and nothing else. A negative number counts as zero.
+type Config struct {
+	// Global is the most that run at once on each level, and PerHost the most
+	// for one key. Zero means DefaultGlobal and DefaultPerHost.
+	Global, PerHost int
+
+	// Interval is the least time between two starts for one key, on each level.
+	// Waiting for it holds no slot.
+	Interval time.Duration
+
+	// Order chooses among waiters of equal priority whose hosts have room.
+	Order Order
+
+	// MaxWaiting is how many Acquire callers may wait for one key. One more is
+	// refused at once with ErrQueueFull. Zero means no bound. It does not
+	// apply to tasks.
+	MaxWaiting int
+
+	// Observe, if set, is told of each Event, with the context that was given
+	// to Acquire, Map or Stream. It runs before the call that caused the event
+	// returns, from many goroutines at once and outside the limiter's lock, so
+	// it may call the limiter. If it panics, that call panics, and no slot is
+	// lost.
+	Observe func(context.Context, Event)
+}
+
+// Order says which host goes next when several have both waiters and room.
+// Ties go to the earliest waiter. An unknown Order acts as [Arrival].
+type Order int
+
+const (
+	// Arrival starts the earliest waiter, so a large Map goes before a later one.
+	Arrival = Order(sched.Arrival)
+
+	// LeastBusy prefers the host with the fewest in flight, so that stalled
+	// hosts cannot crowd out healthy ones.
+	LeastBusy = Order(sched.LeastBusy)
+
+	// LongestQueue prefers the host with the most waiters, so that a batch does
+	// not end with one big host running alone. It can starve short queues.
+	LongestQueue = Order(sched.LongestQueue)
+)
+
+func (c *Config) scheduling() sched.Config {
+	s := sched.Config{Global: DefaultGlobal, PerHost: DefaultPerHost, Interval: max(c.Interval, 0), Order: sched.Order(c.Order)}
+	if c.Global > 0 {
+		s.Global = c.Global
+	}
+	if c.PerHost > 0 {
+		s.PerHost = c.PerHost
+	}
+	return s
+}

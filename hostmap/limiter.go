@@ -1,0 +1,82 @@
+package hostmap
+
+import (
+	"sync"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
+)
+
+// A Limiter admits work under a global and a per-host cap. It is safe for
+// concurrent use, and the zero value has the defaults. It has no goroutine of
+// its own and needs no closing. It must not be copied after first use.
+type Limiter struct {
+	cfg Config // fixed
+
+	// mu guards what follows. It is taken with lock and freed with unlock, so
+	// while it is free, no waiter could start. No user code runs under it.
+	mu    sync.Mutex
+	sched *sched.Scheduler[waiter]
+	clock clock
+	spare []*hold
+}
+
+// NewLimiter returns a limiter with the given configuration.
+func NewLimiter(c Config) *Limiter {
+	return &Limiter{cfg: c}
+}
+
+type (
+	lane   = sched.Lane[waiter]
+	ticket = sched.Ticket[waiter]
+)
+
+// A waiter owns a ticket: it is an Acquire caller, or a job of tasks. Its
+// methods are called with the lock held, and do not block.
+type waiter interface {
+	// admit hands over a slot for one of the ticket's items.
+	admit(p permit, item int)
+	// refuse says that the ticket's remaining items will never start.
+	refuse(cause error)
+}
+
+// A permit is one slot. Its only owner must free it exactly once.
+type permit struct {
+	lane *lane
+}
+
+func (l *Limiter) lock() {
+	l.mu.Lock()
+	if l.sched == nil {
+		l.sched = sched.New[waiter](l.cfg.scheduling())
+	}
+	if l.sched.Timed() {
+		l.advanceLocked()
+	}
+}
+
+func (l *Limiter) unlock() {
+	l.dispatchLocked(nil)
+	l.setAlarmLocked()
+	l.mu.Unlock()
+}
+
+// dispatchLocked starts all that can start. If that includes a task of taker,
+// the first is returned instead, for a worker that is free to run it.
+func (l *Limiter) dispatchLocked(taker *batch) (taken turn) {
+	for ln := l.sched.Next(); ln != nil; ln = l.sched.Next() {
+		t, item := l.sched.Start(ln)
+		if j, ok := t.Owner.(*job); ok && j.batch == taker {
+			taken, taker = j.turn(permit{lane: ln}, item), nil
+		} else {
+			t.Owner.admit(permit{lane: ln}, item)
+		}
+	}
+	return taken
+}
+
+// withdrawLocked refuses the ticket's items, unless they have all started.
+func (l *Limiter) withdrawLocked(t *ticket, cause error) {
+	if l.sched.Cancel(t) {
+		t.Owner.refuse(cause)
+	}
+}

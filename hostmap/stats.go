@@ -1,0 +1,55 @@
+package hostmap
+
+import (
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
+)
+
+// Stats is a snapshot of a limiter, or of one host.
+type Stats struct {
+	// Limit is the global cap, or the host's own.
+	Limit int
+	// InFlight and Waiting count Acquire callers, which includes HTTP requests.
+	InFlight, Waiting int
+	// TasksRunning and TasksWaiting count tasks, at every depth of nesting.
+	TasksRunning, TasksWaiting int
+}
+
+// HostStats is a snapshot of one host.
+type HostStats struct {
+	Stats
+	PausedUntil time.Time // zero unless the host is paused
+}
+
+func statsOf(u sched.Usage) Stats {
+	return Stats{
+		Limit:    u.Limit,
+		InFlight: u.Top.Running, Waiting: u.Top.Waiting,
+		TasksRunning: u.Deeper.Running, TasksWaiting: u.Deeper.Waiting,
+	}
+}
+
+// Stats returns the limiter's totals. It is cheap.
+func (l *Limiter) Stats() Stats {
+	l.lock()
+	defer l.unlock()
+	return statsOf(l.sched.Usage())
+}
+
+// Hosts returns a snapshot of each key that has work running or waiting, a
+// rule, a pause or an unexpired interval. It holds up admissions for a time
+// that grows with their number.
+func (l *Limiter) Hosts() map[string]HostStats {
+	l.lock()
+	defer l.unlock()
+	hosts := map[string]HostStats{}
+	for key, u := range l.sched.Hosts {
+		h := HostStats{Stats: statsOf(u)}
+		if u.PausedUntil > 0 {
+			h.PausedUntil = l.clock.epoch.Add(u.PausedUntil)
+		}
+		hosts[key] = h
+	}
+	return hosts
+}
