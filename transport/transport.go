@@ -1,0 +1,167 @@
+// Package transport puts a global and a per-host cap on an http.Client. Use
+// [NewClient] or [Wrap], or build a [Transport] for the options.
+//
+// A request holds its slot until its response body ends, so close every body,
+// and do so before the same goroutine sends another request.
+package transport
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap"
+)
+
+// Transport is an [http.RoundTripper] that waits for a slot before each
+// request. The caps count requests, not connections, so they hold on HTTP/2.
+// It never retries: put it below any retrying or caching transport.
+//
+// The slot is freed at the first of: the body's EOF, a read error, Close, the
+// last byte of Content-Length, the end of the request's context, and Timeout.
+// A response with no body, or with status 101, frees it at the headers.
+//
+// The zero value works. The fields must not change after first use.
+type Transport struct {
+	// Base sends the requests. Nil means a pooled transport, as NewClient makes.
+	Base http.RoundTripper
+
+	// Limiter holds the caps. Nil means one of the Transport's own, with the
+	// defaults.
+	Limiter *hostmap.Limiter
+
+	// Key names a request's host. Nil means hostmap.URLKey(req.URL).
+	Key func(*http.Request) string
+
+	// Timeout, if positive, bounds the time from admission to the end of the
+	// body, for each hop of a redirect. Its error has a true Timeout method, and
+	// does not match hostmap.ErrNotAdmitted.
+	Timeout time.Duration
+
+	// QueueTimeout, if positive, bounds the wait for a slot. Its error matches
+	// hostmap.ErrNotAdmitted and context.DeadlineExceeded.
+	QueueTimeout time.Duration
+
+	// ReleaseAtHeaders, if set, picks the responses whose bodies hold no slot,
+	// such as event streams. Timeout still applies to them.
+	ReleaseAtHeaders func(*http.Response) bool
+
+	// MaxRetryAfter, if positive, makes a 429 or 503 with a Retry-After header
+	// pause its key, for at most this long. The caller still gets the response.
+	MaxRetryAfter time.Duration
+
+	once    sync.Once
+	base    http.RoundTripper
+	limiter *hostmap.Limiter
+}
+
+func (t *Transport) init() {
+	t.once.Do(func() {
+		t.base, t.limiter = t.Base, t.Limiter
+		if t.limiter == nil {
+			t.limiter = new(hostmap.Limiter)
+		}
+		if t.base == nil {
+			t.base = pooled(t.limiter)
+		}
+	})
+}
+
+// RoundTrip waits for a slot and sends req. If req is refused, the error
+// matches [hostmap.ErrNotAdmitted] and nothing was sent.
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	t.init()
+	key, slot, err := t.admit(req)
+	if err != nil {
+		return nil, err
+	}
+	x := exchange{ctx: req.Context(), slot: slot}
+	var resp *http.Response
+	handedOver := false
+	defer func() { // after an error or a panic
+		if handedOver {
+			return
+		}
+		defer x.end()
+		if err == nil && resp != nil && resp.Body != nil {
+			_ = resp.Body.Close()
+		}
+	}()
+
+	sent := req
+	if t.Timeout > 0 {
+		x.limit(t.Timeout)
+		sent = req.WithContext(x.ctx)
+	}
+	resp, err = t.base.RoundTrip(sent)
+	if err != nil || resp == nil {
+		return resp, x.explain(err)
+	}
+	if resp.Request == sent {
+		resp.Request = req // whose context outlives the body
+	}
+	if d := retryAfter(resp, t.MaxRetryAfter); d > 0 {
+		t.limiter.Pause(key, d)
+	}
+	t.follow(x, req, resp)
+	handedOver = true
+	return resp, nil
+}
+
+// admit closes the request's body unless it returns a slot.
+func (t *Transport) admit(req *http.Request) (key string, slot hostmap.Slot, err error) {
+	defer func() {
+		if slot == (hostmap.Slot{}) && req.Body != nil {
+			_ = req.Body.Close()
+		}
+	}()
+	switch {
+	case req.URL == nil:
+		return "", slot, errors.New("transport: the request's URL is nil")
+	case t.Key != nil:
+		key = t.Key(req)
+	default:
+		key = hostmap.URLKey(req.URL)
+	}
+	ctx := req.Context()
+	if t.QueueTimeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, t.QueueTimeout)
+		defer cancel()
+	}
+	slot, err = t.limiter.Acquire(ctx, key)
+	return key, slot, err
+}
+
+// follow ends the exchange, or leaves that to the response's body.
+func (t *Transport) follow(x exchange, req *http.Request, resp *http.Response) {
+	switch {
+	case resp.Body == nil, resp.Body == http.NoBody, resp.StatusCode == http.StatusSwitchingProtocols:
+		// After a 101 the caller owns the connection, and net/http no longer
+		// watches the context.
+		x.end()
+	case bodiless(req, resp), t.ReleaseAtHeaders != nil && t.ReleaseAtHeaders(resp):
+		x.slot.Release()
+		if x.cancel != nil { // trailers or events may still come
+			resp.Body = newBody(x, resp)
+		}
+	default:
+		resp.Body = newBody(x, resp)
+	}
+}
+
+// bodiless cannot go by http.NoBody, which HTTP/2 does not use.
+func bodiless(req *http.Request, resp *http.Response) bool {
+	return req.Method == http.MethodHead || resp.ContentLength == 0 ||
+		resp.StatusCode == http.StatusNoContent || resp.StatusCode == http.StatusNotModified
+}
+
+// CloseIdleConnections calls the base's method of that name, if it has one.
+func (t *Transport) CloseIdleConnections() {
+	t.init()
+	if base, ok := t.base.(interface{ CloseIdleConnections() }); ok {
+		base.CloseIdleConnections()
+	}
+}
