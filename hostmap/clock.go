@@ -12,6 +12,7 @@ type clock struct {
 	now   sched.Time
 	timer *time.Timer // never reused, since a timer belongs to its bubble
 	due   sched.Time
+	read  bool // since the lock was taken; if not, no alarm has changed
 }
 
 // advanceLocked reads the clock, and starts the waiters whose time has come
@@ -26,6 +27,7 @@ func (l *Limiter) advanceLocked() {
 	} else { // only a fake clock runs backwards
 		c.epoch = time.Now().Add(-c.now)
 	}
+	c.read = true
 	l.sched.Advance(c.now)
 	l.dispatchLocked(nil)
 }
@@ -34,6 +36,7 @@ func (l *Limiter) advanceLocked() {
 // if nothing waits, so that an expired pause or interval is forgotten.
 func (l *Limiter) setAlarmLocked() {
 	c, due := &l.clock, l.sched.NextAlarm()
+	c.read = false
 	if c.timer != nil && c.due != due {
 		c.timer.Stop()
 		c.timer = nil

@@ -14,10 +14,11 @@ type Limiter struct {
 
 	// mu guards what follows. It is taken with lock and freed with unlock, so
 	// while it is free, no waiter could start. No user code runs under it.
-	mu    sync.Mutex
-	sched *sched.Scheduler[waiter]
-	clock clock
-	spare []*hold
+	mu     sync.Mutex
+	sched  *sched.Scheduler[waiter]
+	clock  clock
+	spare  []*caller
+	toWake *caller // waking is slow, so it is left until mu is free
 }
 
 // NewLimiter returns a limiter with the given configuration.
@@ -46,6 +47,26 @@ type permit struct {
 
 func (l *Limiter) lock() {
 	l.mu.Lock()
+	l.enterLocked()
+}
+
+// lockPolling is lock for Acquire and Release. A Mutex does not spin while other
+// goroutines are runnable, as they are under load, and parking takes longer than
+// the lock is held. Workers do better to park, and leave the lock to one core.
+func (l *Limiter) lockPolling() {
+	for tries := 0; !l.mu.TryLock(); tries++ {
+		if tries == 16 {
+			l.mu.Lock()
+			break
+		}
+		for range 500 { // keep off the holder's cache line for a moment
+			continue
+		}
+	}
+	l.enterLocked()
+}
+
+func (l *Limiter) enterLocked() {
 	if l.sched == nil {
 		l.sched = sched.New[waiter](l.cfg.scheduling())
 	}
@@ -55,9 +76,16 @@ func (l *Limiter) lock() {
 }
 
 func (l *Limiter) unlock() {
-	l.dispatchLocked(nil)
-	l.setAlarmLocked()
+	if l.sched.Next() != nil {
+		l.dispatchLocked(nil)
+	}
+	if l.clock.read {
+		l.setAlarmLocked()
+	}
+	toWake := l.toWake
+	l.toWake = nil
 	l.mu.Unlock()
+	toWake.wakeAll()
 }
 
 // dispatchLocked starts all that can start. If that includes a task of taker,

@@ -19,25 +19,30 @@ func (a *rank) before(b *rank) bool {
 // A node is embedded in the thing that a heap orders, which can therefore be
 // moved or removed without a search.
 type node[T any] struct {
+	pos int // index in the heap plus one; zero while outside
+	of  T
+}
+
+// A cell keeps the rank in the heap's own memory, so that comparing follows no
+// pointer.
+type cell[T any] struct {
 	rank rank
-	pos  int // index in the heap plus one; zero while outside
-	of   T
+	*node[T]
 }
 
 // A heap keeps its best node at index 0. With container/heap, each comparison
 // on the hot path would be an interface call.
-type heap[T any] []*node[T]
+type heap[T any] []cell[T]
 
 // set inserts n with rank r, or moves it there.
 func (h *heap[T]) set(n *node[T], r rank) {
 	if n.pos == 0 {
-		*h = append(*h, n)
+		*h = append(*h, cell[T]{})
 		n.pos = len(*h)
-	} else if n.rank == r {
+	} else if (*h)[n.pos-1].rank == r {
 		return
 	}
-	n.rank = r
-	h.sift(n, n.pos-1)
+	h.sift(cell[T]{r, n}, n.pos-1)
 }
 
 // remove takes n out, if it is in.
@@ -47,9 +52,9 @@ func (h *heap[T]) remove(n *node[T]) {
 	}
 	s, end := *h, len(*h)-1
 	last := s[end]
-	s[end] = nil
+	s[end] = cell[T]{}
 	s = s[:end]
-	if last != n {
+	if last.node != n {
 		s.sift(last, n.pos-1)
 	}
 	n.pos = 0
@@ -59,9 +64,9 @@ func (h *heap[T]) remove(n *node[T]) {
 	*h = s
 }
 
-// sift moves the hole at i up or down until n fits there.
-func (h heap[T]) sift(n *node[T], i int) {
-	for i > 0 && n.rank.before(&h[(i-1)/2].rank) {
+// sift moves the hole at i up or down until c fits there.
+func (h heap[T]) sift(c cell[T], i int) {
+	for i > 0 && c.rank.before(&h[(i-1)/2].rank) {
 		h.put(h[(i-1)/2], i)
 		i = (i - 1) / 2
 	}
@@ -69,15 +74,15 @@ func (h heap[T]) sift(n *node[T], i int) {
 		if child+1 < len(h) && h[child+1].rank.before(&h[child].rank) {
 			child++
 		}
-		if !h[child].rank.before(&n.rank) {
+		if !h[child].rank.before(&c.rank) {
 			break
 		}
 		h.put(h[child], i)
 		i = child
 	}
-	h.put(n, i)
+	h.put(c, i)
 }
 
-func (h heap[T]) put(n *node[T], i int) {
-	h[i], n.pos = n, i+1
+func (h heap[T]) put(c cell[T], i int) {
+	h[i], c.pos = c, i+1
 }

@@ -12,8 +12,8 @@ const (
 
 // A host holds what the levels share for one key.
 type host[W any] struct {
-	key         string
 	first       Lane[W] // inline, since most hosts are used on one level
+	key         string
 	rule        Rule
 	pausedUntil Time
 	alarm       node[*host[W]]

@@ -35,11 +35,11 @@ type Config struct {
 type Scheduler[W any] struct {
 	cfg        Config
 	levels     []*level[W]
-	hosts      table[W]
 	alarms     heap[*host[W]]
-	arrivals   int64
 	now        Time
 	pacedRules int // rules that have an interval
+	hosts      table[W]
+	arrivals   int64
 }
 
 // A level is one set of counts under the full caps.
@@ -56,12 +56,12 @@ type level[W any] struct {
 // waiting or reserved.
 type Lane[W any] struct {
 	Counts
-	host        *host[W]
-	level       *level[W]
-	sibling     *Lane[W] // the same host on another level
 	queue       heap[*Ticket[W]]
 	ready       node[*Lane[W]]
-	lastStart   Time // set only if paced
+	level       *level[W]
+	host        *host[W]
+	sibling     *Lane[W] // the same host on another level
+	lastStart   Time     // set only if paced
 	parkedUntil Time
 	paced       bool
 	reserved    bool
@@ -138,8 +138,14 @@ func (s *Scheduler[W]) open(l *Lane[W]) bool {
 
 // update restores the invariants after a change to one lane.
 func (s *Scheduler[W]) update(l *Lane[W]) {
-	s.rank(l)
-	s.review(l.host)
+	if l.Waiting > 0 || l.ready.pos != 0 {
+		s.rank(l)
+	}
+	if h := l.host; h.alarm.pos != 0 || s.notBefore(l) > s.now {
+		s.review(h)
+	} else if !h.inUse() {
+		s.hosts.retire(h)
+	}
 }
 
 // rank gives the lane its place in the ready heap, or takes it out.
