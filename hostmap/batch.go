@@ -9,13 +9,14 @@ import (
 
 // A batch is the tasks of one call of Map, or of one loop over a Stream.
 type batch struct {
-	limiter  *Limiter
-	parent   context.Context // the caller's
-	ctx      context.Context // the tasks'
-	cancel   context.CancelCauseFunc
-	unwatch  func() bool
-	depth    int
-	priority int
+	limiter   *Limiter
+	parent    context.Context // the caller's
+	ctx       context.Context // the tasks'
+	cancel    context.CancelCauseFunc
+	unwatch   func() bool
+	depth     int
+	priority  int
+	onFailure func() // may be nil
 
 	busy    sync.WaitGroup // queued jobs, and goroutines that work for the batch
 	failure atomic.Pointer[failure]

@@ -23,8 +23,8 @@ func (f *failure) Unwrap() error {
 }
 
 // guard calls user code. If that panics or calls Goexit, the batch ends and
-// onFailure, if set, is called.
-func (b *batch) guard(f, onFailure func()) {
+// cleanUp, if set, is called.
+func (b *batch) guard(f, cleanUp func()) {
 	returned := false
 	defer func() {
 		if returned {
@@ -32,8 +32,11 @@ func (b *batch) guard(f, onFailure func()) {
 		}
 		b.failure.CompareAndSwap(nil, &failure{value: recover(), stack: debug.Stack()})
 		b.cancel(nil)
-		if onFailure != nil {
-			onFailure()
+		if b.onFailure != nil {
+			b.onFailure()
+		}
+		if cleanUp != nil {
+			cleanUp()
 		}
 	}()
 	f()

@@ -1,0 +1,99 @@
+package hostmap
+
+import (
+	"context"
+	"iter"
+)
+
+const defaultWindow = 10_000
+
+// Stream is [Map] for a sequence, which may be endless. It yields each item with
+// its result, in input order. It pulls at most window items ahead of the loop,
+// counting the one in the loop's body; zero or less means 10,000. Inside the
+// window, a full host holds up no other.
+//
+// The input and key run on a goroutine of their own, so a finished result is
+// yielded even while the input blocks. A slow loop holds no slot.
+//
+// When ctx ends, Stream stops pulling and yields every item that it pulled, the
+// unstarted ones with [ErrNotAdmitted]. Check ctx.Err() after the loop, to tell
+// that from the end of the input. Leaving the loop early cancels the running
+// tasks and waits for them. Neither waits for an input that is blocked: what it
+// delivers afterwards, an item or a panic, is dropped, and the input is stopped.
+// So an input that can block should watch a context.
+//
+// A panic or Goexit in a task, in key or in the input is repeated on the loop's
+// goroutine, as Map does.
+func Stream[T, R any](ctx context.Context, l *Limiter, window int, items iter.Seq[T],
+	key func(T) string, task func(context.Context, T) (R, error),
+) iter.Seq2[T, Result[R]] {
+	return streamOf(ctx, l, window, items, key, task, true)
+}
+
+// StreamUnordered is [Stream], but yields results as they finish. A stalled item
+// then takes up one place in the window, and holds up nothing else.
+func StreamUnordered[T, R any](ctx context.Context, l *Limiter, window int, items iter.Seq[T],
+	key func(T) string, task func(context.Context, T) (R, error),
+) iter.Seq2[T, Result[R]] {
+	return streamOf(ctx, l, window, items, key, task, false)
+}
+
+func streamOf[T, R any](ctx context.Context, l *Limiter, size int, items iter.Seq[T],
+	key func(T) string, task func(context.Context, T) (R, error), ordered bool,
+) iter.Seq2[T, Result[R]] {
+	mustHave(key != nil, task != nil)
+	if items == nil {
+		panic("hostmap: the input sequence is nil")
+	}
+	if size <= 0 {
+		size = defaultWindow
+	}
+	return func(yield func(T, Result[R]) bool) {
+		b := newBatch(ctx, l)
+		w := &window[T, R]{batch: b, task: task, size: size, ordered: ordered}
+		w.toPuller.L, w.toLoop.L = &w.mu, &w.mu
+		b.onFailure = w.wake // the context may have ended long before
+		go w.pull(items, key)
+		w.drain(yield)
+		b.repeatFailure()
+	}
+}
+
+// pull feeds the window from the input.
+func (w *window[T, R]) pull(items iter.Seq[T], key func(T) string) {
+	defer w.close()
+	w.batch.guard(func() {
+		if w.awaitRoom() {
+			items(func(item T) bool { return w.submit(item, key) && w.awaitRoom() })
+		}
+	}, nil)
+}
+
+func (w *window[T, R]) submit(item T, key func(T) string) bool {
+	e := &entry[T, R]{window: w, input: item}
+	if !w.add(e) {
+		return false
+	}
+	// The guard is inside the wait, so that the loop sees a panic in key.
+	defer w.batch.busy.Done()
+	w.batch.guard(func() {
+		e.Count, e.items, e.key = 1, e, key(item)
+		w.batch.submit(1, &e.job)
+	}, nil)
+	return true
+}
+
+// drain yields the results, and leaves nothing running however the loop ends.
+func (w *window[T, R]) drain(yield func(T, Result[R]) bool) {
+	b := w.batch
+	unwatch := context.AfterFunc(b.ctx, w.wake)
+	defer func() {
+		unwatch()
+		b.cancel(nil)
+		w.close()
+		b.wait()
+	}()
+	for e := w.next(); e != nil && yield(e.input, e.result); e = w.next() {
+		w.remove()
+	}
+}

@@ -1,0 +1,133 @@
+package hostmap
+
+import (
+	"context"
+	"sync"
+)
+
+// A window holds the items of a Stream from when they are pulled until the loop
+// is done with them. One goroutine pulls, workers settle, and the loop takes.
+type window[T, R any] struct {
+	batch   *batch
+	task    func(context.Context, T) (R, error)
+	size    int
+	ordered bool
+
+	// mu guards what follows, and is never held with the limiter's lock.
+	mu               sync.Mutex
+	toPuller, toLoop sync.Cond
+	count            int
+	// The list is in the order of yielding: an entry joins it when it is pulled
+	// or, if unordered, when it is settled.
+	head, tail *entry[T, R]
+	complete   bool // nothing more will be added
+}
+
+// An entry is one item, and a job of its own.
+type entry[T, R any] struct {
+	job
+	window  *window[T, R]
+	input   T
+	result  Result[R]
+	settled bool
+	next    *entry[T, R]
+}
+
+func (e *entry[T, R]) run(ctx context.Context, _ int) {
+	e.result.Value, e.result.Err = e.window.task(ctx, e.input)
+	e.window.settle(e)
+}
+
+func (e *entry[T, R]) refuse(_ int, err error) {
+	e.result.Err = err
+	e.window.settle(e)
+}
+
+// awaitRoom reports whether to pull another item.
+func (w *window[T, R]) awaitRoom() bool {
+	w.mu.Lock()
+	for w.count >= w.size && !w.complete {
+		w.toPuller.Wait()
+	}
+	w.mu.Unlock()
+	return w.batch.ended() == nil
+}
+
+// add reports whether the loop is still there to take e. If so, the batch is
+// busy until the caller says otherwise.
+func (w *window[T, R]) add(e *entry[T, R]) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.complete {
+		return false
+	}
+	w.batch.busy.Add(1)
+	w.count++
+	if w.ordered {
+		w.linkLocked(e)
+	}
+	return true
+}
+
+func (w *window[T, R]) settle(e *entry[T, R]) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	e.settled = true
+	if !w.ordered {
+		w.linkLocked(e)
+	}
+	if w.head == e {
+		w.toLoop.Signal()
+	}
+}
+
+func (w *window[T, R]) linkLocked(e *entry[T, R]) {
+	if w.head == nil {
+		w.head = e
+	} else {
+		w.tail.next = e
+	}
+	w.tail = e
+}
+
+// next waits for the entry to yield, or returns nil if there will be none.
+func (w *window[T, R]) next() *entry[T, R] {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for w.batch.failure.Load() == nil {
+		if e := w.head; e != nil && e.settled {
+			w.head, e.next = e.next, nil
+			return e
+		}
+		if w.count == 0 && (w.complete || w.batch.ctx.Err() != nil) {
+			w.complete = true
+			break
+		}
+		w.toLoop.Wait()
+	}
+	return nil
+}
+
+// remove frees the place of the entry that next returned.
+func (w *window[T, R]) remove() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.count--
+	w.toPuller.Signal()
+}
+
+// close is for the end of the input, and for the end of the loop.
+func (w *window[T, R]) close() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.complete = true
+	w.toPuller.Signal()
+	w.toLoop.Signal()
+}
+
+// wake has the loop look at the batch again.
+func (w *window[T, R]) wake() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.toLoop.Signal()
+}
