@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap"
+	"github.com/hostlimit/hostlimit/transport"
+)
+
+const (
+	userAgent     = "hostlimit-linkcheck/1"
+	maxRetryAfter = 5 * time.Minute
+	smallBody     = 32 << 10
+)
+
+var errInterrupted = errors.New("interrupted")
+
+type checker struct{ client *http.Client }
+
+// newChecker shares the stream's limiter. That caps each hop of a redirect, and
+// makes a Retry-After hold back the host's tasks as well as its requests.
+func newChecker(limiter *hostmap.Limiter, timeout time.Duration) checker {
+	return checker{&http.Client{
+		Transport: &transport.Transport{Limiter: limiter, Timeout: timeout, MaxRetryAfter: maxRetryAfter},
+	}}
+}
+
+// check uses GET, because many servers answer HEAD wrongly.
+func (c checker) check(ctx context.Context, l link) (status int, err error) {
+	if l.err != nil {
+		return 0, l.err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, l.url.String(), nil)
+	if err != nil {
+		return 0, withoutURL(err)
+	}
+	req.Header.Set("User-Agent", userAgent)
+	resp, err := c.client.Do(req)
+	if err != nil {
+		if ctx.Err() != nil {
+			return 0, errInterrupted
+		}
+		return 0, withoutURL(err)
+	}
+	defer resp.Body.Close()
+	if 0 < resp.ContentLength && resp.ContentLength <= smallBody {
+		_, _ = io.Copy(io.Discard, resp.Body) // so that the connection can be reused
+	}
+	return resp.StatusCode, nil
+}
+
+// withoutURL drops what the row already shows.
+func withoutURL(err error) error {
+	if urlErr := new(url.Error); errors.As(err, &urlErr) {
+		return urlErr.Err
+	}
+	return err
+}

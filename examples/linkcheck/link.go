@@ -1,0 +1,96 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/hostlimit/hostlimit/hostmap"
+)
+
+// A link is one line of the list. It has either a url or an err.
+type link struct {
+	line int
+	text string // to print: it holds no password
+	url  *url.URL
+	err  error
+}
+
+// key gives a bad line a key of its own, so that it waits for no host.
+func (l link) key() string {
+	if l.err != nil {
+		return "line " + strconv.Itoa(l.line)
+	}
+	return hostmap.URLKey(l.url)
+}
+
+var (
+	comment = regexp.MustCompile(`(^|[\s\p{Zs}])#.*`)
+	// These go without slashes, and would pass for a user's name and password.
+	addressScheme = regexp.MustCompile(`^(?i)(mailto|sips?|xmpp):`)
+	// A name needs a dot or a port to be told from a one-word title.
+	bareHost = regexp.MustCompile(`^(//)?([^\s/?#:]+:[^\s/?#]*@)?` +
+		`((?i:localhost)(:\d+)?|[\pL\pN_-]+(\.[\pL\pN_-]+)+\.?(:\d+)?|[\w-]+:\d{2,5}|\[[\w:.]+\](:\d+)?)([/?#]|$)`)
+
+	password = regexp.MustCompile(`(//[^/?#:]*:)[^/?#]*@`)
+	// In a line that is no URL, a password may hold any character.
+	loosePassword = regexp.MustCompile(`^((?:.*?//)?[^:]*:).*@`)
+)
+
+// parseLine reports false for a line that is blank or a comment.
+func parseLine(line string, number int) (link, bool) {
+	text := unquote(comment.ReplaceAllString(unquote(line), ""))
+	if text == "" {
+		return link{}, false
+	}
+	l := link{line: number}
+	isAddress := addressScheme.MatchString(text)
+	if !isAddress && bareHost.MatchString(text) {
+		text = "https://" + strings.TrimPrefix(text, "//")
+	}
+	if l.url, l.err = parseURL(text); l.err == nil || isAddress {
+		l.text = hide(password, text)
+	} else {
+		l.text = hide(loosePassword, text)
+	}
+	if l.err != nil {
+		l.err = fmt.Errorf("line %d is not a URL to check: %w", number, l.err)
+	}
+	return l, true
+}
+
+func hide(secret *regexp.Regexp, text string) string {
+	return secret.ReplaceAllString(text, "${1}xxxxx@")
+}
+
+func unquote(s string) string {
+	blank := func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' || r == '\u200b' }
+	s = strings.TrimFunc(s, blank)
+	for _, q := range [][2]string{{`"`, `"`}, {"'", "'"}, {"“", "”"}, {"‘", "’"}, {"<", ">"}} {
+		if rest, ok := strings.CutPrefix(s, q[0]); ok && strings.HasSuffix(rest, q[1]) {
+			return unquote(strings.TrimSuffix(rest, q[1]))
+		}
+	}
+	return s
+}
+
+func parseURL(text string) (*url.URL, error) {
+	u, err := url.Parse(text)
+	switch {
+	case !utf8.ValidString(text) || strings.Contains(text, "\x00"):
+		return nil, errors.New("it is not UTF-8 text; save the file as UTF-8")
+	case err != nil && strings.Contains(text, "@"): // the parser would quote the password
+		return nil, errors.New("it is malformed")
+	case err != nil:
+		return nil, withoutURL(err)
+	case u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
+		return nil, errors.New("want http://host, https://host or a host name")
+	}
+	u.RawQuery = strings.ReplaceAll(u.RawQuery, " ", "%20") // net/url escapes only the path's
+	return u, nil
+}

@@ -1,0 +1,96 @@
+// Linkcheck reads one URL a line and prints each one's status, in input order.
+//
+//	linkcheck [-global N] [-per-host N] [-interval D] [-timeout D] [FILE]
+//
+// It exits with 0 if every status is below 400, with 1 if not or if it was
+// interrupted, and with 2 for a usage, input or output error.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap"
+)
+
+const exitOK, exitBroken, exitError = 0, 1, 2
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	context.AfterFunc(ctx, stop) // a second Ctrl-C kills
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	var config hostmap.Config
+	flags := flag.NewFlagSet("linkcheck", flag.ContinueOnError)
+	flags.SetOutput(stderr)
+	flags.IntVar(&config.Global, "global", hostmap.DefaultGlobal, "the most requests at once")
+	flags.IntVar(&config.PerHost, "per-host", hostmap.DefaultPerHost, "the most requests at once to one host")
+	flags.DurationVar(&config.Interval, "interval", 0, "the least time between two requests to one host")
+	timeout := flags.Duration("timeout", 30*time.Second, "the longest time for one request, once sent; 0 for none")
+	flags.Usage = func() {
+		fmt.Fprintln(stderr, "usage: linkcheck [-global N] [-per-host N] [-interval D] [-timeout D] [FILE]")
+		flags.PrintDefaults()
+	}
+	switch err := flags.Parse(args); {
+	case errors.Is(err, flag.ErrHelp):
+		return exitOK
+	case err != nil:
+		return exitError
+	case config.Global < 1 || config.PerHost < 1:
+		return fail(stderr, errors.New("-global and -per-host must be at least 1"))
+	case config.Interval < 0 || *timeout < 0:
+		return fail(stderr, errors.New("-interval and -timeout must not be negative"))
+	case flags.NArg() > 1:
+		return fail(stderr, errors.New("give at most one FILE, after the flags"))
+	}
+	if name := flags.Arg(0); flags.NArg() == 1 && name != "-" {
+		file, err := os.Open(name)
+		if err != nil {
+			return fail(stderr, err)
+		}
+		defer file.Close()
+		stdin = file
+	}
+	return checkAll(ctx, hostmap.NewLimiter(config), *timeout, &list{source: stdin}, stdout, stderr)
+}
+
+func checkAll(ctx context.Context, limiter *hostmap.Limiter, timeout time.Duration, input *list, stdout, stderr io.Writer) int {
+	c := newChecker(limiter, timeout)
+	defer c.client.CloseIdleConnections()
+	out := newReport(stdout, stderr, limiter)
+	var err error
+	for link, r := range hostmap.Stream(ctx, limiter, 0, input.links, link.key, c.check) {
+		if errors.Is(r.Err, hostmap.ErrNotAdmitted) || errors.Is(r.Err, errInterrupted) {
+			continue
+		}
+		if err = out.row(link, r); err != nil {
+			break
+		}
+	}
+	broken := out.finish()
+	switch {
+	case err != nil:
+		return fail(stderr, err)
+	case ctx.Err() != nil:
+		fmt.Fprintln(stderr, "linkcheck: interrupted; the rest was not checked")
+		return exitBroken
+	case input.err != nil: // safe to read: the input has ended
+		return fail(stderr, input.err)
+	case broken > 0:
+		return exitBroken
+	}
+	return exitOK
+}
+
+func fail(stderr io.Writer, err error) int {
+	fmt.Fprintln(stderr, "linkcheck:", printable(err.Error()))
+	return exitError
+}
