@@ -38,8 +38,8 @@ func (l *Limiter) acquire(ctx context.Context, key string) (slot Slot, cause err
 
 	l.lockPolling()
 	ln := l.sched.Lane(0, key)
-	started := l.sched.TryStart(ln)
-	if !started && l.cfg.MaxWaiting > 0 && ln.Waiting >= l.cfg.MaxWaiting {
+	started := l.cfg.Coordinator == nil && l.sched.TryStart(ln)
+	if !started && l.cfg.MaxWaiting > 0 && l.sched.Backlog(ln) >= l.cfg.MaxWaiting {
 		l.unlock()
 		return Slot{}, ErrQueueFull
 	}
@@ -81,7 +81,22 @@ func (s Slot) Release() {
 	}
 	p, w := c.permit, c.watch
 	c.retireLocked()
+	if p.lease != nil {
+		l.unlock()
+		l.releaseLeased(p, w)
+		return
+	}
 	l.sched.Finish(p.lane)
 	l.unlock()
 	w.released()
+}
+
+func (l *Limiter) releaseLeased(p permit, w *watch) {
+	defer func() { // even if the coordinator panics
+		l.lock()
+		l.sched.Finish(p.lane)
+		l.unlock()
+		w.released()
+	}()
+	p.endLease()
 }

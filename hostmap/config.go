@@ -35,6 +35,10 @@ type Config struct {
 	// it may call the limiter. If it panics, that call panics, and no slot is
 	// lost.
 	Observe func(context.Context, Event)
+
+	// Coordinator, if set, adds caps, pauses and intervals that hold across
+	// processes. The caps above still hold for this one.
+	Coordinator Coordinator
 }
 
 // Order says which host goes next when several have both waiters and room.

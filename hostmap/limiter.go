@@ -17,6 +17,7 @@ type Limiter struct {
 	mu     sync.Mutex
 	sched  *sched.Scheduler[waiter]
 	clock  clock
+	outage outage
 	spare  []*caller
 	toWake *caller // waking is slow, so it is left until mu is free
 }
@@ -42,7 +43,8 @@ type waiter interface {
 
 // A permit is one slot. Its only owner must free it exactly once.
 type permit struct {
-	lane *lane
+	lane  *lane
+	lease func() // ends the coordinator's lease; nil without one
 }
 
 func (l *Limiter) lock() {
@@ -70,7 +72,7 @@ func (l *Limiter) enterLocked() {
 	if l.sched == nil {
 		l.sched = sched.New[waiter](l.cfg.scheduling())
 	}
-	if l.sched.Timed() {
+	if l.sched.Timed() || l.cfg.Coordinator != nil {
 		l.advanceLocked()
 	}
 }
@@ -92,6 +94,10 @@ func (l *Limiter) unlock() {
 // the first is returned instead, for a worker that is free to run it.
 func (l *Limiter) dispatchLocked(taker *batch) (taken turn) {
 	for ln := l.sched.Next(); ln != nil; ln = l.sched.Next() {
+		if l.cfg.Coordinator != nil {
+			l.askLocked(ln)
+			continue
+		}
 		t, item := l.sched.Start(ln)
 		if j, ok := t.Owner.(*job); ok && j.batch == taker {
 			taken, taker = j.turn(permit{lane: ln}, item), nil

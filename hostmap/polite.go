@@ -28,6 +28,7 @@ func (l *Limiter) SetRule(key string, r Rule) {
 
 // Pause starts nothing for key during the next d, on any level, even if the key
 // is idle or unknown. Running work goes on. It never shortens an earlier pause.
+// With a [Coordinator], it pauses the key for the whole fleet.
 func (l *Limiter) Pause(key string, d time.Duration) {
 	if d <= 0 {
 		return
@@ -36,6 +37,9 @@ func (l *Limiter) Pause(key string, d time.Duration) {
 	l.advanceLocked()
 	l.sched.Pause(key, d)
 	l.unlock()
+	if l.cfg.Coordinator != nil {
+		l.cfg.Coordinator.Pause(key, d)
+	}
 }
 
 type priorityKey struct{}

@@ -60,6 +60,7 @@ func (b *batch) finish(t *turn) turn {
 	if b.ended() != nil {
 		b.stop() // or each waiting item would use up a start, and its interval
 	}
+	t.permit.endLease()
 	l := b.limiter
 	l.lock()
 	l.sched.Finish(t.permit.lane)

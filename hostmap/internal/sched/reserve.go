@@ -50,6 +50,19 @@ func (s *Scheduler[W]) unreserve(l *Lane[W]) {
 	}
 }
 
+// Backlog returns the lane's waiters less its free slots, so that those who wait
+// only for a reservation to be confirmed do not count as a queue.
+func (s *Scheduler[W]) Backlog(l *Lane[W]) int {
+	if l.parkedUntil != 0 || l.level.parkedUntil != 0 || s.notBefore(l) > s.now {
+		return l.Waiting
+	}
+	free := min(s.limit(l.host)-l.Running, s.cfg.Global-l.level.Running)
+	if s.interval(l.host) > 0 {
+		free = min(free, 1)
+	}
+	return l.Waiting - max(free, 0)
+}
+
 // Interval returns the least time between two starts on the lane.
 func (s *Scheduler[W]) Interval(l *Lane[W]) time.Duration { return s.interval(l.host) }
 

@@ -1,0 +1,197 @@
+package hostmap_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap"
+	"github.com/hostlimit/hostlimit/internal/testkit"
+)
+
+// A fleet is a coordinator whose answers a test chooses.
+type fleet struct {
+	mu      sync.Mutex
+	latency time.Duration
+	refuse  func(hostmap.LeaseRequest) *hostmap.LeaseReply
+	asked   []hostmap.LeaseRequest
+	paused  []string
+	leases  int
+}
+
+func (f *fleet) TryLease(r hostmap.LeaseRequest) hostmap.LeaseReply {
+	var latency time.Duration
+	f.with(func() { latency = f.latency })
+	time.Sleep(latency)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.asked = append(f.asked, r); f.refuse != nil {
+		if no := f.refuse(r); no != nil {
+			return *no
+		}
+	}
+	f.leases++
+	return hostmap.LeaseReply{Release: func() { f.with(func() { f.leases-- }) }}
+}
+
+func (f *fleet) Pause(key string, d time.Duration) {
+	f.with(func() { f.paused = append(f.paused, fmt.Sprint(key, d)) })
+}
+
+func (f *fleet) with(do func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	do()
+}
+
+// refuseFor answers no for the key, or for all keys if it is "", during d.
+func (f *fleet) refuseFor(d time.Duration, key string, no hostmap.LeaseReply) {
+	until := time.Now().Add(d)
+	f.with(func() {
+		f.refuse = func(r hostmap.LeaseRequest) *hostmap.LeaseReply {
+			if (key == "" || r.Key == key) && time.Now().Before(until) {
+				return &no
+			}
+			return nil
+		}
+	})
+}
+
+func inFleet(t *testing.T, c hostmap.Config, script func(*stage, *fleet)) {
+	for name, tasks := range map[string]bool{"Acquire": false, "Map": true} {
+		t.Run(name, func(t *testing.T) {
+			f := new(fleet)
+			c.Coordinator = f
+			play(t, c, tasks, func(s *stage) { script(s, f) })
+			equal(t, "leases left", f.leases, 0)
+		})
+	}
+}
+
+func TestParkedHostHoldsNoSlotAndKeepsItsOrder(t *testing.T) {
+	inFleet(t, hostmap.Config{Global: 1}, func(s *stage, f *fleet) {
+		f.refuseFor(10*time.Second, "a", hostmap.LeaseReply{RetryIn: time.Second})
+		s.arrive(itemsOn("a", 50)...)
+		s.arrive("b1")
+		s.finish("b1")
+		time.Sleep(time.Minute)
+		s.wantStart("a0", 10*time.Second)
+		f.with(func() { equal(s.T, "asks", len(f.asked), 12) })
+	})
+}
+
+func TestFullFleetIsAskedOnceForAllHosts(t *testing.T) {
+	inFleet(t, hostmap.Config{}, func(s *stage, f *fleet) {
+		f.refuseFor(10*time.Second, "", hostmap.LeaseReply{RetryIn: time.Second, FleetFull: true})
+		s.arrive(itemsOn("abcdefghij", 1)...)
+		time.Sleep(9500 * time.Millisecond)
+		f.with(func() { equal(s.T, "asks", len(f.asked), 10) })
+		time.Sleep(time.Second)
+		s.wantStart("j0", 10*time.Second)
+	})
+}
+
+func TestParkingTouchesNoOtherLevel(t *testing.T) {
+	for _, full := range []bool{false, true} {
+		f := &fleet{refuse: func(r hostmap.LeaseRequest) *hostmap.LeaseReply {
+			return map[int]*hostmap.LeaseReply{1: {RetryIn: time.Hour, FleetFull: full}}[r.Level]
+		}}
+		play(t, hostmap.Config{Coordinator: f}, true, func(s *stage) {
+			s.arrive("a1")
+			acquire(s.T, s.l, "a").Release()
+			equal(s.T, "time taken", time.Since(s.begun), 0)
+			equal(s.T, "a", s.l.Hosts()["a"], hostmap.HostStats{Stats: hostmap.Stats{Limit: 4, TasksWaiting: 1}})
+		})
+	}
+}
+
+func TestUnwantedLeaseIsReturned(t *testing.T) {
+	inFleet(t, hostmap.Config{}, func(s *stage, f *fleet) {
+		f.latency = 2 * time.Second
+		ctx, cancel := context.WithTimeout(s.Context(), time.Second)
+		defer cancel()
+		s.arriveWith(ctx, "a1")
+		s.arrive("p1")
+		s.l.Pause("p", time.Hour)
+		time.Sleep(time.Second)
+		wantRefusal(s.T, s.errorOf("a1"), "a", true)
+		time.Sleep(time.Second)
+		s.want()
+		f.with(func() {
+			equal(s.T, "asks, leases and pauses", fmt.Sprint(len(f.asked), f.leases, f.paused), "2 0 [p1h0m0s]")
+		})
+	})
+}
+
+func TestRuleReachesTheCoordinatorAtOnce(t *testing.T) {
+	inFleet(t, hostmap.Config{Interval: time.Minute}, func(s *stage, f *fleet) {
+		f.latency = time.Second
+		f.refuse = func(r hostmap.LeaseRequest) *hostmap.LeaseReply {
+			if r.Limit == 9 && r.Interval == time.Minute {
+				return nil
+			}
+			return &hostmap.LeaseReply{RetryIn: time.Hour}
+		}
+		s.arrive("a1", "b1")
+		s.l.SetRule("a", hostmap.Rule{Limit: 9}) // while it is being asked for
+		time.Sleep(5 * time.Second)
+		s.l.SetRule("b", hostmap.Rule{Limit: 9}) // while it is parked
+		time.Sleep(5 * time.Second)
+		s.wantStart("a1", 2*time.Second)
+		s.wantStart("b1", 6*time.Second)
+	})
+}
+
+func TestOutageRefusesEachWaiterAfterMaxWait(t *testing.T) {
+	down := errors.New("down")
+	inFleet(t, hostmap.Config{}, func(s *stage, f *fleet) {
+		s.arrive("r1")
+		f.refuseFor(14*time.Second, "", hostmap.LeaseReply{Err: down, RetryIn: time.Second, MaxWait: 10 * time.Second})
+		s.arrive("a1", "b1")
+		time.Sleep(9 * time.Second)
+		s.arrive("a2")
+		equal(s.T, "error after 9 s", s.errorOf("a1"), nil)
+		time.Sleep(time.Second)
+		wantRefusal(s.T, s.errorOf("a1"), "a", false, down)
+		wantRefusal(s.T, s.errorOf("b1"), "b", false, down)
+		time.Sleep(time.Minute)
+		s.want("a2", "r1")
+		s.wantStart("a2", 14*time.Second)
+	})
+}
+
+func TestAskingIsNotAQueueForMaxWaiting(t *testing.T) {
+	f := &fleet{latency: time.Second}
+	play(t, hostmap.Config{PerHost: 2, MaxWaiting: 1, Coordinator: f}, false, func(s *stage) {
+		s.arrive("a1", "a2", "a3", "a4")
+		equal(s.T, "a3's error", s.errorOf("a3"), nil)
+		wantRefusal(s.T, s.errorOf("a4"), "a", false, hostmap.ErrQueueFull)
+
+		f.refuseFor(time.Hour, "b", hostmap.LeaseReply{RetryIn: time.Hour})
+		s.arrive("b1")
+		time.Sleep(time.Minute)
+		s.arrive("b2")
+		wantRefusal(s.T, s.errorOf("b2"), "b", false, hostmap.ErrQueueFull)
+		f.with(func() { f.latency = 0 })
+	})
+}
+
+type panickyFleet struct{ fleet }
+
+func (*panickyFleet) TryLease(hostmap.LeaseRequest) hostmap.LeaseReply {
+	return hostmap.LeaseReply{Release: func() { panic("release") }}
+}
+
+func TestPanicInALeasesReleaseLosesNoSlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := testkit.Limiter(t, hostmap.Config{Coordinator: new(panickyFleet)})
+		if testkit.Panic(acquire(t, l, "a").Release) == nil ||
+			testkit.Panic(func() { hostmap.Map(t.Context(), l, []string{"a"}, host, echo) }) == nil {
+			t.Error("no panic")
+		}
+	})
+}
