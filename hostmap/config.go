@@ -7,8 +7,11 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
 )
 
-// DefaultGlobal and DefaultPerHost are the caps of a zero [Config].
-const DefaultGlobal, DefaultPerHost = 20, 4
+// The caps of a zero [Config].
+const (
+	DefaultGlobal  = 20
+	DefaultPerHost = 4
+)
 
 // Config sets up a [Limiter]. The zero value gives the default caps, in order
 // of arrival, and nothing else. A negative number counts as zero.

@@ -29,7 +29,7 @@ func newBody(x exchange, resp *http.Response) *body {
 func (b *body) Read(p []byte) (int, error) {
 	n, err := b.base.Read(p)
 	if err != nil {
-		if err != io.EOF {
+		if err != io.EOF { //nolint:errorlint // only a bare EOF is a clean end
 			err = b.explain(err)
 		}
 		b.finish()

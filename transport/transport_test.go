@@ -159,7 +159,7 @@ func TestLeakedBodyHoldsItsSlotUntilADeadline(t *testing.T) {
 			time.Sleep(time.Hour - 1)
 			testkit.LiveHeap() // no finalizer frees it
 			wantInFlight(t, tr, 1)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			synctest.Wait()
 			wantInFlight(t, tr, 0)
 		})
