@@ -22,17 +22,17 @@ import (
 
 func TestRetryableHTTP(t *testing.T) {
 	var failures, admissions atomic.Int64
-	o := newOrigin(t, hostmap.Config{Observe: func(_ context.Context, e hostmap.Event) {
+	limiter := hostmap.NewLimiter(hostmap.Config{Observe: func(_ context.Context, e hostmap.Event) {
 		if e.Kind == hostmap.Admitted {
 			admissions.Add(1)
 		}
-	}}, func(w http.ResponseWriter, r *http.Request) {
+	}})
+	o := newOrigin(t, limiter, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/flaky" && failures.Add(1) <= 2 {
 			w.WriteHeader(http.StatusBadGateway)
 		}
 		hello(w, r)
 	})
-	limiter := o.limiter
 
 	retrying := retryablehttp.NewClient()
 	retrying.HTTPClient = transport.Wrap(retrying.HTTPClient, limiter)
@@ -51,7 +51,7 @@ func TestRetryableHTTP(t *testing.T) {
 }
 
 func tokenOrigin(t *testing.T) (*origin, *oauth2.Config, *oauth2.Token) {
-	o := newOrigin(t, hostmap.Config{Global: 1, PerHost: 1}, func(w http.ResponseWriter, r *http.Request) {
+	o := newOrigin(t, hostmap.NewLimiter(hostmap.Config{Global: 1, PerHost: 1}), func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/token" {
 			w.Header().Set("Content-Type", "application/json")
 			_, _ = io.WriteString(w, `{"access_token":"fresh","expires_in":3600}`)
@@ -89,7 +89,7 @@ func TestOAuth2BelowTheLimiterStalls(t *testing.T) {
 }
 
 func TestResty(t *testing.T) {
-	o := newOrigin(t, hostmap.Config{}, hello)
+	o := newOrigin(t, new(hostmap.Limiter), hello)
 	limiter := o.limiter
 
 	client := resty.NewWithClient(transport.Wrap(&http.Client{Timeout: time.Minute}, limiter))
@@ -104,7 +104,7 @@ func TestResty(t *testing.T) {
 }
 
 func TestColly(t *testing.T) {
-	o := newOrigin(t, hostmap.Config{}, func(w http.ResponseWriter, _ *http.Request) {
+	o := newOrigin(t, new(hostmap.Limiter), func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/html")
 		for i := range crowdSize {
 			fmt.Fprintf(w, `<a href="/held?%d">link</a>`, i)

@@ -49,7 +49,7 @@ func talk(o *origin, client *http.Client, url string, accepted <-chan *websocket
 
 func socketOrigin(t *testing.T) (*origin, <-chan *websocket.Conn) {
 	accepted := make(chan *websocket.Conn, 1)
-	return newOrigin(t, hostmap.Config{}, func(w http.ResponseWriter, r *http.Request) { acceptSocket(w, r, accepted) }), accepted
+	return newOrigin(t, new(hostmap.Limiter), func(w http.ResponseWriter, r *http.Request) { acceptSocket(w, r, accepted) }), accepted
 }
 
 func TestWebSocket(t *testing.T) {
@@ -76,7 +76,7 @@ func TestReverseProxy(t *testing.T) {
 func TestEventStreams(t *testing.T) {
 	more := make(testkit.Gate)
 	var streams testkit.Peaks
-	o := newOrigin(t, hostmap.Config{}, hello)
+	o := newOrigin(t, new(hostmap.Limiter), hello)
 	events := testkit.HTTP2.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		defer streams.Enter(r.Host)()
 		w.Header().Set("Content-Type", "text/event-stream")

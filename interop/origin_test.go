@@ -24,8 +24,9 @@ type origin struct {
 }
 
 // newOrigin holds each request for /held until crowd lets it go.
-func newOrigin(t *testing.T, c hostmap.Config, h http.HandlerFunc) *origin {
-	o := &origin{T: t, limiter: testkit.Limiter(t, c), gate: make(testkit.Gate)}
+func newOrigin(t *testing.T, l *hostmap.Limiter, h http.HandlerFunc) *origin {
+	o := &origin{T: t, limiter: l, gate: make(testkit.Gate)}
+	t.Cleanup(func() { testkit.Idle(t, l) })
 	o.url = testkit.HTTP1.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		defer o.peaks.Enter(r.Host)()
 		if r.URL.Path == "/held" {

@@ -27,13 +27,12 @@ func TestOpenTelemetry(t *testing.T) {
 				trace.WithAttributes(attribute.Float64("waited_seconds", e.Waited.Seconds())))
 		}
 	}}
-	o := newOrigin(t, config, hello)
-	limiter := o.limiter
+	limiter := hostmap.NewLimiter(config)
 	client := &http.Client{
 		Transport: otelhttp.NewTransport(&transport.Transport{Limiter: limiter}, otelhttp.WithTracerProvider(provider)),
 	}
 
-	o.crowd(perHost, getWith(client))
+	newOrigin(t, limiter, hello).crowd(perHost, getWith(client))
 	waited := 0
 	for _, span := range spans.Ended() {
 		events := span.Events()
@@ -59,8 +58,7 @@ func TestPrometheus(t *testing.T) {
 			waits.Observe(e.Waited.Seconds())
 		}
 	}}
-	o := newOrigin(t, config, hello)
-	limiter := o.limiter
+	limiter := hostmap.NewLimiter(config)
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "hostlimit_in_flight"},
 		func() float64 { return float64(limiter.Stats().InFlight) })
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "hostlimit_waiting"},
@@ -81,6 +79,7 @@ func TestPrometheus(t *testing.T) {
 			t.Errorf("in flight, waits and waiting = %v, want %v", got, want)
 		}
 	}
+	o := newOrigin(t, limiter, hello)
 	o.whileFull = func() { scrape([3]float64{perHost, perHost, crowdSize - perHost}) }
 	o.crowd(perHost, getWith(transport.NewClient(limiter)))
 	scrape([3]float64{0, crowdSize, 0})
