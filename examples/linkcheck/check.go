@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap"
@@ -22,8 +23,6 @@ var errInterrupted = errors.New("interrupted")
 
 type checker struct{ client *http.Client }
 
-// newChecker shares the stream's limiter. That caps each hop of a redirect, and
-// makes a Retry-After hold back the host's tasks as well as its requests.
 func newChecker(limiter *hostmap.Limiter, timeout time.Duration) checker {
 	return checker{&http.Client{
 		Transport: &transport.Transport{Limiter: limiter, Timeout: timeout, MaxRetryAfter: maxRetryAfter},
@@ -45,11 +44,17 @@ func (c checker) check(ctx context.Context, l link) (status int, err error) {
 		if ctx.Err() != nil {
 			return 0, errInterrupted
 		}
+		if reason := withoutURL(err).Error(); strings.Contains(reason, "@") { // a bad Location may hold a password
+			reason, _, _ = strings.Cut(reason, ` "`)
+			return 0, errors.New(reason)
+		}
 		return 0, withoutURL(err)
 	}
 	defer resp.Body.Close()
 	if 0 < resp.ContentLength && resp.ContentLength <= smallBody {
-		_, _ = io.Copy(io.Discard, resp.Body) // so that the connection can be reused
+		// Reading it lets the connection be reused, which is worth a short wait.
+		defer time.AfterFunc(time.Second, func() { _ = resp.Body.Close() }).Stop()
+		_, _ = io.Copy(io.Discard, resp.Body)
 	}
 	return resp.StatusCode, nil
 }

@@ -35,37 +35,35 @@ var (
 	addressScheme = regexp.MustCompile(`^(?i)(mailto|sips?|xmpp):`)
 	// A name needs a dot or a port to be told from a one-word title.
 	bareHost = regexp.MustCompile(`^(//)?([^\s/?#:]+:[^\s/?#]*@)?` +
-		`((?i:localhost)(:\d+)?|[\pL\pN_-]+(\.[\pL\pN_-]+)+\.?(:\d+)?|[\w-]+:\d{2,5}|\[[\w:.]+\](:\d+)?)([/?#]|$)`)
+		`((` + domain + `|(?i:localhost)|\d+(\.\d+){3}|\[[\w:.]+\])(:\d+)?|\pL[\w-]*:\d{2,5})([/?#]|$)`)
 
-	password = regexp.MustCompile(`(//[^/?#:]*:)[^/?#]*@`)
+	password = regexp.MustCompile(`^([^/]*//[^/?#:]*:)[^/?#]*@`)
 	// In a line that is no URL, a password may hold any character.
-	loosePassword = regexp.MustCompile(`^((?:.*?//)?[^:]*:).*@`)
+	loosePassword = regexp.MustCompile(`^((?:[^/]*//)?[^\s/:]*:)(?:[^/\s]|/[^/]).*@`)
+	// A slash, ? or # in a password turns the user's name into a host.
+	userAsHost = regexp.MustCompile(`^[^/]*//([^/?#:@]*:|[^/?#:@.]*:\d+)[/?#].*@`)
 )
+
+const domain = `([\pL\pM\pN_-]+\.)+\pL[\pL\pM\pN_-]*\.?`
 
 // parseLine reports false for a line that is blank or a comment.
 func parseLine(line string, number int) (link, bool) {
-	text := unquote(comment.ReplaceAllString(unquote(line), ""))
-	if text == "" {
+	text := unquote(comment.ReplaceAllString(line, ""))
+	if text == "" || text[0] == '#' {
 		return link{}, false
 	}
-	l := link{line: number}
 	isAddress := addressScheme.MatchString(text)
 	if !isAddress && bareHost.MatchString(text) {
 		text = "https://" + strings.TrimPrefix(text, "//")
 	}
-	if l.url, l.err = parseURL(text); l.err == nil || isAddress {
-		l.text = hide(password, text)
-	} else {
-		l.text = hide(loosePassword, text)
+	u, err := parseURL(text, strings.Contains(line, "@"))
+	if err == nil {
+		return link{line: number, text: password.ReplaceAllString(text, "${1}xxxxx@"), url: u}, true
 	}
-	if l.err != nil {
-		l.err = fmt.Errorf("line %d is not a URL to check: %w", number, l.err)
+	if !isAddress { // what looked like a comment may be the rest of a password
+		text = loosePassword.ReplaceAllString(unquote(line), "${1}xxxxx@")
 	}
-	return l, true
-}
-
-func hide(secret *regexp.Regexp, text string) string {
-	return secret.ReplaceAllString(text, "${1}xxxxx@")
+	return link{line: number, text: text, err: fmt.Errorf("line %d is not a URL to check: %w", number, err)}, true
 }
 
 func unquote(s string) string {
@@ -79,17 +77,20 @@ func unquote(s string) string {
 	return s
 }
 
-func parseURL(text string) (*url.URL, error) {
-	u, err := url.Parse(text)
+func parseURL(text string, mayHavePassword bool) (*url.URL, error) {
+	sent, _, _ := strings.Cut(text, "#")
+	u, err := url.Parse(sent)
 	switch {
 	case !utf8.ValidString(text) || strings.Contains(text, "\x00"):
 		return nil, errors.New("it is not UTF-8 text; save the file as UTF-8")
-	case err != nil && strings.Contains(text, "@"): // the parser would quote the password
+	case err != nil && mayHavePassword: // which the parser would quote
 		return nil, errors.New("it is malformed")
 	case err != nil:
 		return nil, withoutURL(err)
 	case u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
 		return nil, errors.New("want http://host, https://host or a host name")
+	case userAsHost.MatchString(text) && u.Hostname() != "localhost":
+		return nil, errors.New("escape the /, ? or # in its password")
 	}
 	u.RawQuery = strings.ReplaceAll(u.RawQuery, " ", "%20") // net/url escapes only the path's
 	return u, nil

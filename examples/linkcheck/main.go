@@ -21,6 +21,8 @@ import (
 
 const exitOK, exitBroken, exitError = 0, 1, 2
 
+const usage = "usage: linkcheck [-global N] [-per-host N] [-interval D] [-timeout D] [FILE]"
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	context.AfterFunc(ctx, stop) // a second Ctrl-C kills
@@ -30,20 +32,20 @@ func main() {
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	var config hostmap.Config
 	flags := flag.NewFlagSet("linkcheck", flag.ContinueOnError)
-	flags.SetOutput(stderr)
+	flags.SetOutput(io.Discard)
 	flags.IntVar(&config.Global, "global", hostmap.DefaultGlobal, "the most requests at once")
 	flags.IntVar(&config.PerHost, "per-host", hostmap.DefaultPerHost, "the most requests at once to one host")
 	flags.DurationVar(&config.Interval, "interval", 0, "the least time between two requests to one host")
 	timeout := flags.Duration("timeout", 30*time.Second, "the longest time for one request, once sent; 0 for none")
-	flags.Usage = func() {
-		fmt.Fprintln(stderr, "usage: linkcheck [-global N] [-per-host N] [-interval D] [-timeout D] [FILE]")
-		flags.PrintDefaults()
-	}
 	switch err := flags.Parse(args); {
 	case errors.Is(err, flag.ErrHelp):
+		fmt.Fprintln(stderr, usage)
+		flags.SetOutput(stderr)
+		flags.PrintDefaults()
 		return exitOK
 	case err != nil:
-		return exitError
+		defer fmt.Fprintln(stderr, usage)
+		return fail(stderr, err)
 	case config.Global < 1 || config.PerHost < 1:
 		return fail(stderr, errors.New("-global and -per-host must be at least 1"))
 	case config.Interval < 0 || *timeout < 0:
@@ -59,15 +61,19 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		defer file.Close()
 		stdin = file
 	}
-	return checkAll(ctx, hostmap.NewLimiter(config), *timeout, &list{source: stdin}, stdout, stderr)
+	return checkAll(ctx, config, *timeout, &list{source: stdin}, stdout, stderr)
 }
 
-func checkAll(ctx context.Context, limiter *hostmap.Limiter, timeout time.Duration, input *list, stdout, stderr io.Writer) int {
+func checkAll(ctx context.Context, config hostmap.Config, timeout time.Duration, input *list, stdout, stderr io.Writer) int {
+	// The client holds the caps. Tasks get more room, so that links which redirect
+	// to one paused host cannot use up theirs and hold up other hosts.
+	limiter := hostmap.NewLimiter(config)
+	tasks := hostmap.NewLimiter(hostmap.Config{Global: max(config.Global, 1000), PerHost: config.PerHost})
 	c := newChecker(limiter, timeout)
 	defer c.client.CloseIdleConnections()
 	out := newReport(stdout, stderr, limiter)
 	var err error
-	for link, r := range hostmap.Stream(ctx, limiter, 0, input.links, link.key, c.check) {
+	for link, r := range hostmap.Stream(ctx, tasks, 0, input.links, link.key, c.check) {
 		if errors.Is(r.Err, hostmap.ErrNotAdmitted) || errors.Is(r.Err, errInterrupted) {
 			continue
 		}

@@ -49,8 +49,15 @@ func TestRowsAndExitCodes(t *testing.T) {
 			if password != "secret" {
 				w.WriteHeader(http.StatusUnauthorized)
 			}
-		case "/gone":
-			http.NotFound(w, r)
+		case "/bad":
+			w.WriteHeader(http.StatusBadRequest)
+		case "/astray":
+			w.Header().Set("Location", "http://me:sec/ret@b.example/")
+			w.WriteHeader(http.StatusFound)
+		case "/unfinished":
+			w.Header().Set("Content-Length", "9")
+			w.(http.Flusher).Flush()
+			<-r.Context().Done()
 		}
 	}).Listener.Addr().String()
 
@@ -61,7 +68,9 @@ func TestRowsAndExitCodes(t *testing.T) {
 		{"0", "", "", 0},
 		{"0", "http://S/moved\nhttp://S/endless\nhttp://S/?a b", "200\thttp://S/moved\n200\thttp://S/endless\n200\thttp://S/?a b\n", 0},
 		{"0", "http://me:secret@S/private", "200\thttp://me:xxxxx@S/private\n", 0},
-		{"0", "http://S/gone\nhttp://S/", "404\thttp://S/gone\n200\thttp://S/\n", 1},
+		{"0", "http://S/unfinished", "200\thttp://S/unfinished\n", 0},
+		{"0", "http://S/bad\nhttp://S/", "400\thttp://S/bad\n200\thttp://S/\n", 1},
+		{"0", "http://S/astray", "error\thttp://S/astray\tfailed to parse Location header\n", 1},
 		{"10ms", "http://S/stalls", "error\thttp://S/stalls\ttransport: no complete response within the Timeout of 10ms\n", 1},
 		{"0", "a\u202e title\nhttp://S/", "error\ta\\u202e title\tline 1 is not a URL to check: want http://host, https://host or a host name\n200\thttp://S/\n", 1},
 		{"0", "a\tb\x1b[2J\xff", "error\ta\\tb\\x1b[2J\\xff\tline 1 is not a URL to check: it is not UTF-8 text; save the file as UTF-8\n", 1},
@@ -77,7 +86,7 @@ func TestRowsAndExitCodes(t *testing.T) {
 
 func TestUsageErrorsNameTheCause(t *testing.T) {
 	for args, want := range map[string]string{
-		"-nope": "-nope", "-global 0": "at least 1", "-interval -1s": "negative", "a b": "one FILE", "missing.txt": "missing.txt", ".": "line 1",
+		"-no\x1bpe": `-no\x1bpe`, "-global 0": "at least 1", "-interval -1s": "negative", "a b": "one FILE", "missing.txt": "missing.txt", ".": "line 1",
 	} {
 		if code, stdout, stderr := check(t.Context(), "", strings.Fields(args)...); code != 2 || stdout != "" || !strings.Contains(stderr, want) {
 			t.Errorf("%s: exit %d\n%s%s", args, code, stdout, stderr)
@@ -95,6 +104,56 @@ func TestObeysRetryAfter(t *testing.T) {
 	}).URL
 	if _, stdout, _ := check(t.Context(), site+"\n"+site, "-per-host", "1"); stdout != "429\t"+site+"\n200\t"+site+"\n" {
 		t.Error(stdout)
+	}
+}
+
+func TestLargeBodyIsNotDownloaded(t *testing.T) {
+	const size = 64 << 20 // more than the sockets can buffer
+	sent := make(chan error, 1)
+	site := testkit.HTTP1.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", fmt.Sprint(size))
+		_, err := w.Write(make([]byte, size))
+		sent <- err
+	}).URL
+	if code, _, _ := check(t.Context(), site); code != 0 || <-sent == nil {
+		t.Errorf("exit %d, or the whole body was sent", code)
+	}
+}
+
+func TestIntervalPaces(t *testing.T) {
+	site, start := testkit.HTTP1.Serve(t, func(http.ResponseWriter, *http.Request) {}).URL+"\n", time.Now()
+	if code, _, _ := check(t.Context(), site+site+site, "-interval", "100ms"); code != 0 || time.Since(start) < 200*time.Millisecond {
+		t.Errorf("exit %d after %v", code, time.Since(start))
+	}
+}
+
+func TestRedirectsToAPausedHostHoldUpNoOther(t *testing.T) {
+	paused := testkit.HTTP1.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "300")
+		w.WriteHeader(http.StatusTooManyRequests)
+	}).URL
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	var redirects atomic.Int64
+	input := paused + "\n"
+	for range 3 {
+		input += testkit.HTTP1.Serve(t, func(w http.ResponseWriter, r *http.Request) {
+			if http.Redirect(w, r, paused, http.StatusFound); redirects.Add(1) == 3 {
+				cancel()
+			}
+		}).URL + "\n"
+	}
+	if check(ctx, input, "-global", "1"); redirects.Load() != 3 {
+		t.Errorf("%d of 3 hosts were reached", redirects.Load())
+	}
+}
+
+func TestWriteErrorEndsTheRun(t *testing.T) {
+	_, closed := io.Pipe()
+	_ = closed.Close()
+	var stderr strings.Builder
+	if code := run(t.Context(), nil, strings.NewReader("a\nb"), closed, &stderr); code != 2 || !strings.Contains(stderr.String(), "closed pipe") {
+		t.Errorf("exit %d: %s", code, stderr.String())
 	}
 }
 

@@ -44,7 +44,7 @@ func (r *report) showProgress(limiter *hostmap.Limiter) {
 		s := limiter.Stats()
 		r.mu.Lock()
 		r.erase()
-		r.drawn, _ = fmt.Fprintf(r.stderr, "%d checked, %d broken, %d in flight, %d waiting", r.rows, r.broken, s.InFlight, s.Waiting+s.TasksWaiting)
+		r.drawn, _ = fmt.Fprintf(r.stderr, "%d checked, %d broken, %d in flight, %d waiting", r.rows, r.broken, s.InFlight, s.Waiting)
 		r.mu.Unlock()
 	}
 }
@@ -63,8 +63,8 @@ func (r *report) row(l link, result hostmap.Result[int]) (err error) {
 	if r.rows++; result.Err != nil || result.Value >= 400 {
 		r.broken++
 	}
-	if result.Err != nil { // the reason may quote a redirect's URL
-		_, err = fmt.Fprintf(r.stdout, "error\t%s\t%s\n", printable(l.text), printable(hide(password, result.Err.Error())))
+	if result.Err != nil {
+		_, err = fmt.Fprintf(r.stdout, "error\t%s\t%s\n", printable(l.text), printable(result.Err.Error()))
 	} else {
 		_, err = fmt.Fprintf(r.stdout, "%d\t%s\n", result.Value, printable(l.text))
 	}
