@@ -36,6 +36,7 @@ func (b *body) Read(p []byte) (int, error) {
 	} else if b.left > 0 {
 		if b.left -= int64(n); b.left <= 0 {
 			// The context must live on: HTTP/2 may still have trailers to send.
+			b.stopWatching()
 			b.slot.Release()
 		}
 	}
@@ -50,8 +51,14 @@ func (b *body) Close() error {
 }
 
 func (b *body) finish() {
+	b.stopWatching()
+	b.end()
+}
+
+// stopWatching keeps a long-lived context from collecting a callback for each
+// request.
+func (b *body) stopWatching() {
 	if b.unwatch != nil {
 		b.unwatch()
 	}
-	b.end()
 }

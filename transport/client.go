@@ -10,7 +10,8 @@ import (
 
 // NewClient returns a client under l's caps, whose Transport is a [*Transport].
 // A nil l means a new limiter with the defaults. The client has its own pool of
-// connections, so keep it and reuse it. It has no timeout.
+// connections, so keep it and reuse it. It has no timeout: set
+// [Transport.Timeout], since the client's own would count the time in the queue.
 func NewClient(l *hostmap.Limiter) *http.Client {
 	if l == nil {
 		l = new(hostmap.Limiter)
@@ -36,18 +37,18 @@ func pooled(l *hostmap.Limiter) *http.Transport {
 // context or [Transport.QueueTimeout].
 //
 // If c.Transport is a *Transport with this limiter, Wrap copies it, options
-// included. Wrap cannot see one behind another wrapper: each request would then
-// take two slots, and can hang.
+// included, and a c.Timeout replaces its Timeout. Wrap cannot see one behind
+// another wrapper: each request would then take two slots, and can hang.
 func Wrap(c *http.Client, l *hostmap.Limiter) *http.Client {
 	if c == nil {
 		return NewClient(l)
 	}
 	t := &Transport{Base: c.Transport, Limiter: l}
-	if inner, ok := c.Transport.(*Transport); ok && inner.Limiter == l {
-		t = inner.clone()
-	}
 	if t.Base == nil {
 		t.Base = http.DefaultTransport
+	}
+	if inner, ok := t.Base.(*Transport); ok && inner.Limiter == l {
+		t = inner.clone()
 	}
 	if t.Limiter == nil {
 		t.Limiter = new(hostmap.Limiter)

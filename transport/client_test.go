@@ -74,6 +74,15 @@ func TestWrapTwiceTakesOneSlot(t *testing.T) {
 	}
 }
 
+func TestWrapSeesACappedDefaultTransport(t *testing.T) {
+	first := capped(t, answer(200, 1, text("a")))
+	defer func(rt http.RoundTripper) { http.DefaultTransport = rt }(http.DefaultTransport)
+	http.DefaultTransport = first
+	if transportOf(transport.Wrap(new(http.Client), first.Limiter)).Base == first {
+		t.Error("a request would take two slots")
+	}
+}
+
 type idleCloser struct {
 	baseFunc
 	calls int

@@ -17,11 +17,11 @@ func pauseAfter(t *testing.T, status int, value, date string, limit time.Duratio
 	synctest.Test(t, func(t *testing.T) {
 		throttled := &http.Response{StatusCode: status, Header: http.Header{"Retry-After": {value}, "Date": {date}}}
 		tr := capped(t, func(*http.Request) (*http.Response, error) { return throttled, nil })
-		tr.MaxRetryAfter = limit
+		tr.MaxRetryAfter, tr.Key = limit, func(*http.Request) string { return "own key" }
 		if send(t, tr, request()) != throttled {
 			t.Error("the response was replaced")
 		}
-		if until := tr.Limiter.Hosts()["a.example"].PausedUntil; !until.IsZero() {
+		if until := tr.Limiter.Hosts()["own key"].PausedUntil; !until.IsZero() {
 			pause = time.Until(until)
 		}
 	})

@@ -41,7 +41,8 @@ type Transport struct {
 	Timeout time.Duration
 
 	// QueueTimeout, if positive, bounds the wait for a slot. Its error matches
-	// hostmap.ErrNotAdmitted and context.DeadlineExceeded.
+	// hostmap.ErrNotAdmitted and context.DeadlineExceeded. Microseconds can run
+	// out even when there is room.
 	QueueTimeout time.Duration
 
 	// ReleaseAtHeaders, if set, picks the responses whose bodies hold no slot,

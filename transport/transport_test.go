@@ -188,6 +188,47 @@ func TestTimeoutContextLivesAsLongAsTheBody(t *testing.T) {
 	}
 }
 
+// A watched context counts the callbacks that are registered on it.
+type watched struct {
+	context.Context
+	callbacks int
+}
+
+func (*watched) Value(any) any { return nil } // or package context would find the parent
+
+func (w *watched) AfterFunc(func()) func() bool {
+	w.callbacks++
+	return func() bool { w.callbacks--; return true }
+}
+
+func TestEndedBodyLeavesNothingOnTheContext(t *testing.T) {
+	for _, length := range []int64{1, -1} { // the last byte, and Close
+		ctx := &watched{Context: t.Context()}
+		body := send(t, capped(t, answer(200, length, text("a"))), request().WithContext(ctx)).Body
+		before := ctx.callbacks
+		if _, _ = body.Read(make([]byte, 1)); length < 0 {
+			_ = body.Close()
+		}
+		if before != 1 || ctx.callbacks != 0 {
+			t.Errorf("length %d: %d callbacks and then %d", length, before, ctx.callbacks)
+		}
+	}
+}
+
+func TestTimeoutAppliesToABodyThatHoldsNoSlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := capped(t, func(r *http.Request) (*http.Response, error) {
+			pipe, w := io.Pipe()
+			context.AfterFunc(r.Context(), func() { w.CloseWithError(errors.New("in other words")) })
+			return answer(200, -1, pipe)(r)
+		})
+		tr.Timeout, tr.ReleaseAtHeaders = time.Hour, func(*http.Response) bool { return true }
+		if _, err := io.ReadAll(send(t, tr, request()).Body); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("error = %v", err)
+		}
+	})
+}
+
 func TestBaseFailuresPassThrough(t *testing.T) {
 	failure := errors.New("failure")
 	for _, want := range []error{failure, nil} { // a broken mock may return neither
