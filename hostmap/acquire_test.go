@@ -124,6 +124,32 @@ func TestWaiterLeavesAtItsDeadline(t *testing.T) {
 	})
 }
 
+// A quiet context ends without closing Done, so a grant always comes first.
+type quiet struct {
+	context.Context
+	ended atomic.Bool
+}
+
+func (q *quiet) Err() error {
+	if q.ended.Load() {
+		return context.Canceled
+	}
+	return nil
+}
+
+func TestEndedContextBeatsAGrant(t *testing.T) {
+	onStage(t, hostmap.Config{PerHost: 1}, func(s *stage) {
+		ctx := &quiet{Context: context.Background()}
+		s.arrive("a1")
+		s.arriveWith(ctx, "a2")
+		s.arrive("a3")
+		ctx.ended.Store(true)
+		s.finish("a1")
+		wantRefusal(s.T, s.errorOf("a2"), "a", false, context.Canceled)
+		s.want("a3")
+	})
+}
+
 func TestCancellationsRacingWithGrants(t *testing.T) {
 	const workers, rounds = 20, 5000
 	l := testkit.Limiter(t, hostmap.Config{Global: 3, PerHost: 2})

@@ -135,19 +135,17 @@ func (b *batch) tellRefused() {
 	jobs := b.refused
 	b.refused = nil
 	l.unlock()
-	b.guard(func() {
-		for _, j := range jobs {
-			err := &refusalError{j.key, j.cause}
-			for {
-				j.items.refuse(j.Item, err)
-				l.observeAbandoned(b.parent, j.key, true, j.since)
-				if j.Count--; j.Count == 0 {
-					break
-				}
-				j.Item = j.Links[j.Item]
+	for _, j := range jobs {
+		err := &refusalError{j.key, j.cause}
+		for {
+			j.items.refuse(j.Item, err)
+			b.guard(func() { l.observeAbandoned(b.parent, j.key, true, j.since) }, nil)
+			if j.Count--; j.Count == 0 {
+				break
 			}
+			j.Item = j.Links[j.Item]
 		}
-	}, nil)
+	}
 }
 
 // wait returns when no task is waiting or running, and ends the tasks' context.

@@ -38,4 +38,26 @@ func TestClockIsNotReadWithoutATimedFeature(t *testing.T) {
 	if !l.clock.epoch.IsZero() || !l.stamp().IsZero() {
 		t.Error("the clock was read")
 	}
+	l.SetRule("a", Rule{Interval: time.Second})
+	if l.SetRule("a", Rule{}); l.sched.Timed() {
+		t.Error("a deleted interval still has the clock read")
+	}
+}
+
+func TestNewcomerDoesNotBeatALateTimer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, order := NewLimiter(Config{PerHost: 1}), make(chan string, 2)
+		use := func(name string) {
+			slot, _ := l.Acquire(t.Context(), "a")
+			order <- name
+			slot.Release()
+		}
+		l.Pause("a", time.Second)
+		l.clock.timer.Stop()
+		go use("waiter")
+		time.Sleep(time.Minute)
+		if use("newcomer"); <-order != "waiter" {
+			t.Error("the newcomer went first")
+		}
+	})
 }

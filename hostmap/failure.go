@@ -30,7 +30,9 @@ func (b *batch) guard(f, cleanUp func()) {
 		if returned {
 			return
 		}
-		b.failure.CompareAndSwap(nil, &failure{value: recover(), stack: debug.Stack()})
+		if value := recover(); b.failure.Load() == nil {
+			b.failure.CompareAndSwap(nil, &failure{value: value, stack: debug.Stack()})
+		}
 		b.cancel(nil)
 		if b.onFailure != nil {
 			b.onFailure()

@@ -9,6 +9,9 @@ import (
 // A Limiter admits work under a global and a per-host cap. It is safe for
 // concurrent use, and the zero value has the defaults. It has no goroutine of
 // its own and needs no closing. It must not be copied after first use.
+//
+// It works in a testing/synctest bubble, but must not leave that bubble while a
+// pause or an interval is pending.
 type Limiter struct {
 	cfg Config // fixed
 

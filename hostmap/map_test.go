@@ -147,6 +147,13 @@ func TestNothingStartsAfterATaskCancels(t *testing.T) {
 	}
 }
 
+func TestTasksContextEndsWithMap(t *testing.T) {
+	r := hostmap.Map(t.Context(), nil, []string{"a"}, host, func(ctx context.Context, _ string) (context.Context, error) { return ctx, ctx.Err() })[0]
+	if r.Err != nil || r.Value.Err() == nil {
+		t.Errorf("the context's error was %v in the task, and is %v now", r.Err, r.Value.Err())
+	}
+}
+
 // failWith returns a task that calls fail for b0, while the others wait to be
 // cancelled. check then asserts that all had returned, and that no more started.
 func failWith(t *testing.T, fail func()) (task func(context.Context, string) (string, error), check func()) {

@@ -120,6 +120,19 @@ func TestObserverMayCallTheLimiter(t *testing.T) {
 	})
 }
 
+func TestSlowObserverOfAReleaseHoldsNoSlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		l := testkit.Limiter(t, hostmap.Config{Global: 1, Observe: func(_ context.Context, e hostmap.Event) {
+			if e.Kind == hostmap.Released {
+				time.Sleep(time.Second)
+			}
+		}})
+		hostmap.Map(t.Context(), l, itemsOn("a", 5), host, echo)
+		equal(t, "time taken", time.Since(start), time.Second)
+	})
+}
+
 func TestObserverPanicLosesNoSlot(t *testing.T) {
 	for _, kind := range []hostmap.EventKind{hostmap.Admitted, hostmap.Abandoned, hostmap.Released} {
 		t.Run(kind.String(), func(t *testing.T) {
@@ -154,6 +167,21 @@ func TestObserverPanicLosesNoSlot(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestEveryAbandonedReachesAnObserverThatPanics(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	var events atomic.Int64
+	l := testkit.Limiter(t, hostmap.Config{Observe: func(context.Context, hostmap.Event) { panic(events.Add(1)) }})
+	_ = testkit.Panic(func() { hostmap.Map(ctx, l, itemsOn("ab", 5), host, echo) })
+	equal(t, "events", events.Load(), 10)
+}
+
+func TestObserverGetsTheCallersContext(t *testing.T) {
+	l := testkit.Limiter(t, hostmap.Config{Observe: func(ctx context.Context, _ hostmap.Event) { equal(t, "context", ctx, t.Context()) }})
+	hostmap.Map(t.Context(), l, []string{"a"}, host, echo)
+	acquire(t, l, "a").Release()
 }
 
 func TestHosts(t *testing.T) {

@@ -114,6 +114,36 @@ func TestRuleIntervalActsAtOnce(t *testing.T) {
 	})
 }
 
+func TestFirstIntervalCountsFromNow(t *testing.T) {
+	onStage(t, hostmap.Config{PerHost: 1}, func(s *stage) {
+		s.l.Pause("other", time.Second) // the limiter last reads the clock when this ends
+		s.arrive("a1", "a2", "a3")
+		time.Sleep(time.Minute)
+		s.l.SetRule("a", hostmap.Rule{Limit: 3, Interval: time.Second})
+		time.Sleep(time.Minute)
+		s.wantStart("a2", 60*time.Second)
+		s.wantStart("a3", 61*time.Second)
+	})
+}
+
+func TestNegativeRuleDeletes(t *testing.T) {
+	l := new(hostmap.Limiter)
+	l.SetRule("a", hostmap.Rule{Limit: 1})
+	l.SetRule("a", hostmap.Rule{Limit: -1, Interval: -1})
+	equal(t, "hosts", len(l.Hosts()), 0)
+}
+
+func TestCancelledMapUsesUpNoInterval(t *testing.T) {
+	for range 50 {
+		l := testkit.Limiter(t, hostmap.Config{Global: 1, Interval: time.Hour})
+		ctx, cancel := context.WithCancel(t.Context())
+		hostmap.Map(ctx, l, []string{"a", "b", "c"}, host, func(context.Context, string) (int, error) { cancel(); return 0, nil })
+		if hosts := l.Hosts(); len(hosts) != 1 {
+			t.Fatalf("Hosts = %v", hosts)
+		}
+	}
+}
+
 func TestIntervalIsKeptPerLevel(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, start := testkit.Limiter(t, hostmap.Config{Interval: time.Second}), time.Now()

@@ -8,9 +8,10 @@ import (
 const defaultWindow = 10_000
 
 // Stream is [Map] for a sequence, which may be endless. It yields each item with
-// its result, in input order. It pulls at most window items ahead of the loop,
-// counting the one in the loop's body; zero or less means 10,000. Inside the
-// window, a full host holds up no other.
+// its result, in input order. It pulls at most window items ahead of what it has
+// yielded; zero or less means 10,000. Inside the window, a full host holds up no
+// other. A full window pulls nothing, so a loop that feeds its own input several
+// items at a time must not block on doing so.
 //
 // The input and key run on a goroutine of their own, so a finished result is
 // yielded even while the input blocks. A slow loop holds no slot.
@@ -18,9 +19,10 @@ const defaultWindow = 10_000
 // When ctx ends, Stream stops pulling and yields every item that it pulled, the
 // unstarted ones with [ErrNotAdmitted]. Check ctx.Err() after the loop, to tell
 // that from the end of the input. Leaving the loop early cancels the running
-// tasks and waits for them. Neither waits for an input that is blocked: what it
-// delivers afterwards, an item or a panic, is dropped, and the input is stopped.
-// So an input that can block should watch a context.
+// tasks and waits for them. Neither waits for an input that is blocked, or busy
+// making its next item: what it delivers afterwards, an item or a panic, is
+// dropped, and the input is stopped only then. So such an input, another Stream
+// included, should watch a context that ends with the loop.
 //
 // A panic or Goexit in a task, in key or in the input is repeated on the loop's
 // goroutine, as Map does.
@@ -53,7 +55,7 @@ func streamOf[T, R any](ctx context.Context, l *Limiter, size int, items iter.Se
 		w := &window[T, R]{batch: b, task: task, size: size, ordered: ordered}
 		w.toPuller.L, w.toLoop.L = &w.mu, &w.mu
 		b.onFailure = w.wake // the context may have ended long before
-		go w.pull(items, key)
+		w.puller.Go(func() { w.pull(items, key) })
 		w.drain(yield)
 		b.repeatFailure()
 	}
@@ -90,10 +92,22 @@ func (w *window[T, R]) drain(yield func(T, Result[R]) bool) {
 	defer func() {
 		unwatch()
 		b.cancel(nil)
-		w.close()
+		if pulling := w.close(); !pulling {
+			w.puller.Wait() // for the input's deferred calls
+		}
 		b.wait()
 	}()
-	for e := w.next(); e != nil && yield(e.input, e.result); e = w.next() {
-		w.remove()
+	// With one place, a body that feeds the input would be waiting for itself.
+	removeFirst := w.size == 1
+	for e := w.next(); e != nil; e = w.next() {
+		if removeFirst {
+			w.remove()
+		}
+		if !yield(e.input, e.result) {
+			return
+		}
+		if !removeFirst {
+			w.remove()
+		}
 	}
 }

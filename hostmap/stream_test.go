@@ -88,7 +88,7 @@ func TestStreamKeepsOrderAndCaps(t *testing.T) {
 
 func TestSlowLoopBoundsThePullAndHoldsNoSlot(t *testing.T) {
 	bothStreams(t, func(t *testing.T, l *hostmap.Limiter, stream streamFunc) {
-		for window, want := range map[int]int64{1: 1, 7: 7, 0: 10_000} {
+		for window, want := range map[int]int64{2: 2, 7: 7, 0: 10_000} {
 			var input endless
 			var done int64
 			for item, r := range stream(t.Context(), l, window, input.items, host, echo) {
@@ -100,7 +100,6 @@ func TestSlowLoopBoundsThePullAndHoldsNoSlot(t *testing.T) {
 					break
 				}
 			}
-			synctest.Wait()
 			equal(t, "input stopped", input.stopped.Load(), true)
 			equal(t, "pulled in all", input.pulled.Load(), want+2)
 		}
@@ -109,8 +108,8 @@ func TestSlowLoopBoundsThePullAndHoldsNoSlot(t *testing.T) {
 
 func TestInputFedByItsOwnResults(t *testing.T) {
 	bothStreams(t, func(t *testing.T, l *hostmap.Limiter, stream streamFunc) {
-		for window, buffer := range map[int]int{1: 1, 2: 0, 0: 0} {
-			frontier, last := make(chan string, buffer), ""
+		for window := range 3 {
+			frontier, last := make(chan string), ""
 			go func() { frontier <- "a" }()
 			for last = range stream(t.Context(), l, window, from(frontier), host, echo) {
 				if len(last) < 50 {
@@ -180,6 +179,21 @@ func TestStreamDoesNotWaitForABlockedInput(t *testing.T) {
 			cancel()
 			input <- "dropped" // the bubble cannot end unless this stops the input
 		}
+	})
+}
+
+func TestItemThatRacesWithTheEndIsYielded(t *testing.T) {
+	bothStreams(t, func(t *testing.T, l *hostmap.Limiter, stream streamFunc) {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		// The cancellation comes after the pull, and before the item is queued.
+		key := func(item string) string { cancel(); time.Sleep(time.Second); return item }
+		yielded := 0
+		for item, r := range stream(ctx, l, 0, slices.Values([]string{"a", "b"}), key, echo) {
+			wantRefusal(t, r.Err, item, false, context.Canceled)
+			yielded++
+		}
+		equal(t, "yielded", yielded, 1)
 	})
 }
 

@@ -2,6 +2,7 @@ package hostmap
 
 import (
 	"context"
+	"runtime"
 	"sync"
 )
 
@@ -12,6 +13,7 @@ type window[T, R any] struct {
 	task    func(context.Context, T) (R, error)
 	size    int
 	ordered bool
+	puller  sync.WaitGroup
 
 	// mu guards what follows, and is never held with the limiter's lock.
 	mu               sync.Mutex
@@ -21,6 +23,7 @@ type window[T, R any] struct {
 	// or, if unordered, when it is settled.
 	head, tail *entry[T, R]
 	complete   bool // nothing more will be added
+	pulling    bool // the input has control, and so may be blocked
 }
 
 // An entry is one item, and a job of its own.
@@ -46,11 +49,12 @@ func (e *entry[T, R]) refuse(_ int, err error) {
 // awaitRoom reports whether to pull another item.
 func (w *window[T, R]) awaitRoom() bool {
 	w.mu.Lock()
+	defer w.mu.Unlock()
 	for w.count >= w.size && !w.complete {
 		w.toPuller.Wait()
 	}
-	w.mu.Unlock()
-	return w.batch.ended() == nil
+	w.pulling = !w.complete && w.batch.ended() == nil
+	return w.pulling
 }
 
 // add reports whether the loop is still there to take e. If so, the batch is
@@ -61,6 +65,7 @@ func (w *window[T, R]) add(e *entry[T, R]) bool {
 	if w.complete {
 		return false
 	}
+	w.pulling = false
 	w.batch.busy.Add(1)
 	w.count++
 	if w.ordered {
@@ -94,16 +99,24 @@ func (w *window[T, R]) linkLocked(e *entry[T, R]) {
 func (w *window[T, R]) next() *entry[T, R] {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for w.batch.failure.Load() == nil {
+	for grace := 100; w.batch.failure.Load() == nil; {
 		if e := w.head; e != nil && e.settled {
 			w.head, e.next = e.next, nil
 			return e
 		}
-		if w.count == 0 && (w.complete || w.batch.ctx.Err() != nil) {
+		switch {
+		case w.count > 0 || !w.complete && w.batch.ctx.Err() == nil:
+			w.toLoop.Wait()
+		case !w.complete && w.pulling && grace > 0:
+			// An input that is about to deliver looks like one that is blocked.
+			grace--
+			w.mu.Unlock()
+			runtime.Gosched()
+			w.mu.Lock()
+		default:
 			w.complete = true
-			break
+			return nil
 		}
-		w.toLoop.Wait()
 	}
 	return nil
 }
@@ -116,13 +129,15 @@ func (w *window[T, R]) remove() {
 	w.toPuller.Signal()
 }
 
-// close is for the end of the input, and for the end of the loop.
-func (w *window[T, R]) close() {
+// close is for the end of the input, and for the end of the loop. It reports
+// whether the input has control.
+func (w *window[T, R]) close() (pulling bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.complete = true
 	w.toPuller.Signal()
 	w.toLoop.Signal()
+	return w.pulling
 }
 
 // wake has the loop look at the batch again.

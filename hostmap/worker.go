@@ -63,8 +63,10 @@ func (b *batch) finish(t *turn) turn {
 	t.permit.endLease()
 	l := b.limiter
 	l.lock()
+	defer l.unlock()
 	l.sched.Finish(t.permit.lane)
-	next := l.dispatchLocked(b)
-	l.unlock()
-	return next
+	if t.watch != nil {
+		return turn{} // a slot taken now would idle while the observer runs
+	}
+	return l.dispatchLocked(b)
 }

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 	"unsafe"
@@ -47,6 +48,15 @@ func TestBusyHostOutlivesItsPlaceInTheCache(t *testing.T) {
 	}
 	if s.TryStart(s.Lane(0, "busy")) {
 		t.Error("the host's running work was forgotten")
+	}
+}
+
+func TestLongKeyIsNotCached(t *testing.T) {
+	s := New[int](Config{Global: 1, PerHost: 1})
+	lane := s.Lane(0, strings.Repeat("x", maxCachedKey+1))
+	s.TryStart(lane)
+	if s.Finish(lane); len(s.hosts.byKey) != 0 {
+		t.Error("it was kept")
 	}
 }
 
