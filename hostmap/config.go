@@ -29,7 +29,8 @@ type Config struct {
 
 	// MaxWaiting is how many Acquire callers may wait for one key. One more is
 	// refused at once with ErrQueueFull. Zero means no bound. It does not
-	// apply to tasks.
+	// apply to tasks. With a Coordinator, a burst can add up to PerHost more,
+	// before the fleet has answered.
 	MaxWaiting int
 
 	// Observe, if set, is told of each Event, with the context that was given

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -95,6 +96,51 @@ func TestFullFleetIsAskedOnceForAllHosts(t *testing.T) {
 	})
 }
 
+func TestAskingKeepsTheOrder(t *testing.T) {
+	play(t, hostmap.Config{Global: 3, Coordinator: &fleet{latency: time.Second}}, true, func(s *stage) {
+		go hostmap.Map(s.Context(), s.l, []string{"a1", "b1", "a2", "c1", "a3"}, host, s.hold)
+		time.Sleep(time.Minute)
+		s.want("a1", "a2", "b1")
+	})
+}
+
+func TestPollingFullHostsLeavesTimeForOthers(t *testing.T) {
+	f := &fleet{latency: 10 * time.Millisecond, refuse: func(r hostmap.LeaseRequest) *hostmap.LeaseReply {
+		return map[bool]*hostmap.LeaseReply{true: {RetryIn: time.Millisecond}}[r.Key != "z"]
+	}}
+	play(t, hostmap.Config{Global: 1, Coordinator: f}, false, func(s *stage) {
+		s.arrive(itemsOn("abcdefghijklmnopqrstz", 1)...)
+		time.Sleep(time.Second)
+		s.want("z0")
+		f.with(func() { f.latency = 0 })
+		time.Sleep(time.Second) // for the ask under way
+	})
+}
+
+func TestLargeGlobalDoesNotAskForAllHostsAtOnce(t *testing.T) {
+	f := &fleet{latency: time.Second}
+	play(t, hostmap.Config{Global: 1000, Coordinator: f}, true, func(s *stage) {
+		f.refuseFor(time.Hour, "", hostmap.LeaseReply{RetryIn: time.Hour, FleetFull: true})
+		go hostmap.Map(s.Context(), s.l, itemsOn("a", 1000), strings.Clone, s.hold)
+		time.Sleep(time.Minute)
+		f.with(func() { equal(s.T, "asks", len(f.asked), 32) })
+	})
+}
+
+func TestNoThatCrossesAReleaseDoesNotPark(t *testing.T) {
+	for _, full := range []bool{false, true} {
+		inFleet(t, hostmap.Config{}, func(s *stage, f *fleet) {
+			s.arrive("a1")
+			f.with(func() { f.latency = time.Second })
+			f.refuseFor(1500*time.Millisecond, "", hostmap.LeaseReply{RetryIn: time.Hour, FleetFull: full})
+			s.arrive("a2")
+			s.finish("a1")
+			time.Sleep(time.Minute)
+			s.wantStart("a2", 2*time.Second)
+		})
+	}
+}
+
 func TestParkingTouchesNoOtherLevel(t *testing.T) {
 	for _, full := range []bool{false, true} {
 		f := &fleet{refuse: func(r hostmap.LeaseRequest) *hostmap.LeaseReply {
@@ -161,6 +207,26 @@ func TestOutageRefusesEachWaiterAfterMaxWait(t *testing.T) {
 		time.Sleep(time.Minute)
 		s.want("a2", "r1")
 		s.wantStart("a2", 14*time.Second)
+	})
+}
+
+func TestBlipRefusesNobody(t *testing.T) {
+	blip := hostmap.LeaseReply{Err: errors.New("down"), RetryIn: time.Second, MaxWait: 3 * time.Second}
+	inFleet(t, hostmap.Config{}, func(s *stage, f *fleet) {
+		s.l.Pause("p", time.Minute)
+		s.arrive("p1")
+		for _, item := range itemsOn("abcdef", 1) { // each grant ends an outage
+			f.refuseFor(time.Second, "", blip)
+			s.arrive(item)
+			time.Sleep(time.Second)
+			s.finish(item)
+		}
+		ctx, cancel := context.WithCancel(s.Context())
+		f.refuseFor(55*time.Second, "", blip) // and so does a long time with no ask
+		s.arriveWith(ctx, "g1")
+		cancel()
+		time.Sleep(time.Minute)
+		s.wantStart("p1", 61*time.Second)
 	})
 }
 

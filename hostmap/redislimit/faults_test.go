@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -117,6 +118,60 @@ func TestFailOpenRunsUnderTheLocalCaps(t *testing.T) {
 			})
 		})
 	}
+}
+
+// flaky returns a limiter whose scripts fail, without being sent, while down is set.
+func flaky(s *server, o redislimit.Options) (l *hostmap.Limiter, down *atomic.Bool) {
+	c, down := s.client(), new(atomic.Bool)
+	c.AddHook(hook(func(run func() error) error {
+		if down.Load() {
+			return io.ErrClosedPipe
+		}
+		return run()
+	}))
+	return limiterOn(s.tb, c, o), down
+}
+
+// With this TTL no regular renewal comes, so only the recovery writes the leases.
+func TestFailedOpenLeasesAreWrittenAtOnce(t *testing.T) {
+	s := anyServer(t)
+	l, down := flaky(s, redislimit.Options{FailOpen: true, LeaseTTL: time.Hour})
+	defer acquire(t, l, "before").Release()
+	down.Store(true)
+	defer acquire(t, l, "a").Release()
+	down.Store(false)
+	s.awaitLeases(2)
+
+	down.Store(true)
+	l.Pause("p", time.Millisecond)
+	down.Store(false)
+	defer acquire(t, l, "b").Release() // starts the probe, which does not include it
+	s.awaitLeases(3)
+}
+
+func TestReleaseDoesNotWaitForAServerKnownToHang(t *testing.T) {
+	s, hang, gate := anyServer(t), new(atomic.Bool), make(chan struct{})
+	c := s.client()
+	c.AddHook(hook(func(run func() error) error {
+		if hang.Load() {
+			<-gate
+		}
+		return run()
+	}))
+	l := testkit.Limiter(t, hostmap.Config{Global: 100, Coordinator: redislimit.New(c, redislimit.Options{Global: 100, LeaseTTL: time.Hour})})
+	var slots []hostmap.Slot
+	for i := range 100 {
+		slots = append(slots, acquire(t, l, strconv.Itoa(i)))
+	}
+	hang.Store(true)
+	go func() {
+		for _, slot := range slots {
+			slot.Release()
+		}
+	}()
+	testkit.AwaitSlots(t, l, 0, 0) // gives up long before 100 timeouts
+	close(gate)
+	s.awaitLeases(0)
 }
 
 // A lossyConn loses the reply to a script when told to, after the server ran it.

@@ -34,17 +34,22 @@ func (l *lease) beginWrite() {
 // take returns the answer of take.lua.
 func (c *Coordinator) take(l *lease, r hostmap.LeaseRequest) (int64, error) {
 	l.beginWrite()
+	start, trip := time.Now(), time.Duration(c.trip.Load())
+	defer func() { c.trip.Store(int64(time.Since(start))) }()
 	return c.await(func() (int64, error) {
 		defer l.writes.Done()
 		return c.run(takeScript, l.keys, l.id, c.process, roundUp(c.opts.LeaseTTL, time.Millisecond),
-			strconv.Itoa(c.opts.Global), strconv.Itoa(cmp.Or(max(r.Limit, 0), c.opts.PerHost)), roundUp(r.Interval, time.Microsecond))
+			strconv.Itoa(c.opts.Global), strconv.Itoa(cmp.Or(max(r.Limit, 0), c.opts.PerHost)),
+			roundUp(r.Interval, time.Microsecond), roundUp(trip, time.Millisecond))
 	})
 }
 
 func (c *Coordinator) hold(l *lease) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.held[l] = struct{}{}
+	if c.held[l] = struct{}{}; !l.sent && c.fault == nil { // the fault ended just now
+		c.renewLocked()
+	}
 	c.scheduleLocked()
 }
 
@@ -79,7 +84,13 @@ func (c *Coordinator) scheduleLocked() {
 			defer c.mu.Unlock()
 			c.renewLocked()
 		})
-	case !wanted && c.timer != nil:
+	case !wanted:
+		c.unscheduleLocked()
+	}
+}
+
+func (c *Coordinator) unscheduleLocked() {
+	if c.timer != nil {
 		c.timer.Stop()
 		c.timer = nil
 	}
@@ -112,6 +123,12 @@ func (c *Coordinator) renewLocked() {
 		defer c.mu.Unlock()
 		if c.renewing = false; err == nil {
 			c.fault = nil
+			for l := range c.held {
+				if !l.sent { // it failed open while this call was under way
+					c.renewLocked()
+					break
+				}
+			}
 		}
 		c.scheduleLocked()
 	}()

@@ -37,7 +37,7 @@ func runJob(text string) {
 		log.Fatal(err)
 	}
 	shared := redislimit.New(redis.NewClient(&redis.Options{Addr: j.Server}), j.Options)
-	limiter := hostmap.NewLimiter(hostmap.Config{Coordinator: shared, Order: hostmap.LongestQueue})
+	limiter := hostmap.NewLimiter(hostmap.Config{Coordinator: shared})
 	client := &http.Client{Transport: &transport.Transport{Limiter: limiter, MaxRetryAfter: time.Hour}}
 	urls := func(yield func(string) bool) {
 		for i := 0; (j.Endless || i < len(j.URLs)) && yield(j.URLs[i%len(j.URLs)]); {

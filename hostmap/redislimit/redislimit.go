@@ -55,6 +55,7 @@ type Coordinator struct {
 	layout  layout
 	process string
 	leases  atomic.Uint64 // made so far
+	trip    atomic.Int64  // how long the last take took
 
 	// mu guards what follows, and is never held across the network.
 	mu        sync.Mutex

@@ -35,6 +35,42 @@ func TestFullHostBlocksNoOther(t *testing.T) {
 	wg.Wait()
 }
 
+func TestExpiredLeaseFreesItsGlobalSlot(t *testing.T) {
+	s, ctx := anyServer(t), t.Context()
+	o := redislimit.Options{Global: 2, LeaseTTL: time.Hour}
+	defer acquire(t, s.limiter(o), "a").Release() // keeps the set alive
+	must(t, s.admin.ZAdd(ctx, prefix+"fleet:0", redis.Z{Score: 1, Member: "dead:1"}).Err())
+	o.LeaseTTL = time.Second
+	defer acquire(t, s.limiter(o), "b").Release()
+	if left := s.admin.PTTL(ctx, prefix+"fleet:0").Val(); left < time.Minute {
+		t.Errorf("a shorter TTL cut the set's life to %v", left)
+	}
+}
+
+func TestClaims(t *testing.T) {
+	s, ctx := anyServer(t), t.Context()
+	c := redislimit.New(s.client(), redislimit.Options{Global: 2, PerHost: 1})
+	now := s.admin.Time(ctx).Val().UnixMilli()
+
+	// A paced host has one start to give, whatever its limit.
+	must(t, s.admin.HSet(ctx, prefix+"hostline:0:paced", "other", fmt.Sprint(now-1000, " ", now+60_000)).Err())
+	if r := c.TryLease(hostmap.LeaseRequest{Key: "paced", Limit: 9, Interval: time.Second}); r.Release != nil {
+		t.Fatal("another's turn was taken")
+	}
+
+	// A process that finds its host full drops its claim on a global slot.
+	defer c.TryLease(hostmap.LeaseRequest{Key: "a"}).Release()
+	defer c.TryLease(hostmap.LeaseRequest{Key: "b"}).Release()
+	if !c.TryLease(hostmap.LeaseRequest{Key: "c"}).FleetFull || c.TryLease(hostmap.LeaseRequest{Key: "a"}).FleetFull {
+		t.Fatal("the fleet and the host were not told apart")
+	}
+	var joined, claim int64
+	_, err := fmt.Sscan(s.admin.HVals(ctx, prefix+"fleetline:0").Val()[0], &joined, &claim)
+	if err != nil || claim > s.admin.Time(ctx).Val().UnixMilli() {
+		t.Errorf("claim until %d, %v", claim, err)
+	}
+}
+
 func TestWhichCapApplies(t *testing.T) {
 	s := anyServer(t)
 	for name, c := range map[string]struct {

@@ -75,6 +75,8 @@ func (c *Coordinator) await(do call) (int64, error) {
 	if c.faultAt = time.Now(); c.fault == nil || !errors.Is(a.err, errNoAnswer) {
 		c.fault = a.err
 	}
+	c.unscheduleLocked() // a fault brings the next renewal forward
+	c.scheduleLocked()
 	return 0, c.fault
 }
 

@@ -8,9 +8,9 @@ local global, limit, interval = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(A
 -- refused processes stand in line, and a slot is held back for each that has
 -- waited for PATIENCE. Doing that at once would idle a slot at every hand-over.
 local PATIENCE, MIN_POLL, MAX_POLL = 50, 2, 100
--- A process claims a slot until GRACE after it is due back, and keeps its place
--- for LINGER after that.
-local GRACE, LINGER = 100, math.min(ttl, 1000)
+-- A process claims a slot until GRACE after it is due back, which allows for its
+-- round trip, and keeps its place for LINGER after that.
+local GRACE, LINGER = 100 + 2 * ARGV[7], math.min(ttl, 1000)
 
 -- Some servers would write a large number with an exponent.
 local function digits(n)
@@ -90,8 +90,7 @@ end
 if paused > 0 or paced > 0 or room <= hostAhead then
   local wait = math.min(math.max(paused, paced), ttl)
   if wait <= 0 then
-    -- As many hosts as this can be full. Polling them must leave time for others.
-    wait = math.max(poll(hostJoined, hostAhead, hostLast), math.ceil(inFleet / limit / 4))
+    wait = poll(hostJoined, hostAhead, hostLast)
   end
   if paused <= 0 then
     stand(hostLine, hostJoined, wait + GRACE)

@@ -45,7 +45,7 @@ func (h *host[W]) lanes(yield func(*Lane[W]) bool) {
 
 func (h *host[W]) inUse() bool {
 	for l := &h.first; l != nil; l = l.sibling {
-		if l.Running > 0 || l.Waiting > 0 || l.reserved {
+		if l.Running > 0 || l.Waiting > 0 || l.reserved > 0 {
 			return true
 		}
 	}

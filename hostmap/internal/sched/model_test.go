@@ -14,6 +14,7 @@ type model struct {
 	waiting   []item
 	running   []item
 	reserved  []place
+	setAside  map[place]int
 	rules     map[string]Rule
 	paused    map[string]Time
 	lastStart map[place]Time
@@ -39,10 +40,10 @@ type item struct {
 func newModel(cfg Config) *model {
 	m := &model{
 		cfg: cfg, rules: map[string]Rule{}, paused: map[string]Time{},
-		lastStart: map[place]Time{}, parked: map[place]Time{},
+		lastStart: map[place]Time{}, parked: map[place]Time{}, setAside: map[place]int{},
 	}
 	for i := range m.levels {
-		m.levels[i].maxReserved = cfg.Global
+		m.levels[i].maxReserved = maxAsking
 	}
 	return m
 }
@@ -76,7 +77,13 @@ func (m *model) hostOpen(p place) bool {
 func (m *model) levelOpen(depth int) bool {
 	reserved := count(m.reserved, func(p place) bool { return p.depth == depth })
 	lv := m.levels[depth]
-	return count(m.running, on(depth))+reserved < m.cfg.Global && reserved < lv.maxReserved && lv.parkedUntil <= m.now
+	taken := count(m.running, on(depth))
+	for _, p := range m.reserved {
+		if p.depth == depth {
+			taken += m.setAside[p]
+		}
+	}
+	return taken < m.cfg.Global && reserved < lv.maxReserved && lv.parkedUntil <= m.now
 }
 
 func (m *model) load(p place) int {
@@ -110,6 +117,15 @@ func (m *model) next() (item, bool) {
 		}
 	}
 	return item{}, false
+}
+
+func (m *model) reserve(p place) {
+	m.reserved = append(m.reserved, p)
+	m.setAside[p] = min(count(m.waiting, at(p)), cmp.Or(m.rules[p.key].Limit, m.cfg.PerHost)-count(m.running, at(p)),
+		m.cfg.Global-count(m.running, on(p.depth)))
+	if m.interval(p.key) > 0 {
+		m.setAside[p] = 1
+	}
 }
 
 func (m *model) start(it item) {

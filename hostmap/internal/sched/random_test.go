@@ -176,11 +176,11 @@ func (x *script) answer() {
 	p, d := x.m.reserved[i], time.Duration(1+x.rng.IntN(5))
 	x.m.reserved = slices.Delete(x.m.reserved, i, i+1)
 	lane, lv := x.s.Lane(p.depth, p.key), &x.m.levels[p.depth]
-	lv.maxReserved = min(lv.maxReserved+1, x.m.cfg.Global)
+	lv.maxReserved = min(lv.maxReserved+1, maxAsking)
 	switch x.rng.IntN(6) {
 	case 0:
 		x.m.parked[p] = x.m.now + d
-		x.s.ParkLane(lane, d)
+		x.s.ParkLane(lane, d, 0)
 	case 1:
 		lv.parkedUntil, lv.maxReserved = x.m.now+d, 1
 		x.s.ParkLevel(lane, d)
@@ -207,7 +207,7 @@ func (x *script) dispatch() {
 			x.Fatalf("Next() = %+v, and the scan found %v, %v", lane, want, ok)
 		case x.fleet:
 			x.s.Reserve(lane)
-			x.m.reserved = append(x.m.reserved, want.place)
+			x.m.reserve(want.place)
 		default:
 			x.start(lane, want)
 		}

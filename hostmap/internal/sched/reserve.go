@@ -2,15 +2,21 @@ package sched
 
 import "time"
 
-// Reserve is for a caller that must ask elsewhere before it may Start. It sets
-// a slot aside for the lane from Next, and leaves the waiters queued, so that
-// they keep their places and can still cancel. A lane has one reservation at a
-// time, which keeps its starts in order.
+// maxAsking bounds a level's reservations, so that a large Global does not ask
+// for every host at once before the first answer says that the fleet is full.
+const maxAsking = 32
+
+// Reserve is for a caller that must ask elsewhere before it may Start. The
+// waiters of the lane from Next stay queued, so that they keep their places and
+// can still cancel. A lane has one reservation at a time, which keeps its starts
+// in order. That sets aside every slot that the lane could use, or a later
+// waiter of another lane would take one meanwhile.
 //
 // Confirm, ParkLane or ParkLevel ends the reservation.
 func (s *Scheduler[W]) Reserve(l *Lane[W]) {
-	l.reserved = true
-	l.level.reserved++
+	l.reserved = min(l.Waiting, s.room(l))
+	l.level.reserved += l.reserved
+	l.level.asking++
 	s.update(l)
 }
 
@@ -22,11 +28,16 @@ func (s *Scheduler[W]) Confirm(l *Lane[W]) bool {
 	return l.ready.pos != 0
 }
 
-// ParkLane passes the lane over for d.
-func (s *Scheduler[W]) ParkLane(l *Lane[W], d time.Duration) {
+// ParkLane passes the lane over for at least d, after an ask that took so long.
+// It parks for longer once refused asks fill half of the level's time: lanes
+// come back with their old rank, and would leave later ones no turn.
+func (s *Scheduler[W]) ParkLane(l *Lane[W], d, took time.Duration) {
+	lv := l.level
+	atOnce := max(min((s.cfg.Global-lv.Running)/l.reserved, lv.maxAsking), 1)
+	lv.askedUntil = after(max(lv.askedUntil, s.now-took), 2*took/time.Duration(atOnce))
 	s.unreserve(l)
-	if l.Waiting > 0 {
-		l.parkedUntil = after(s.now, d)
+	if l.Waiting > 0 && d > 0 {
+		l.parkedUntil = max(after(s.now, d), lv.askedUntil)
 	}
 	s.update(l)
 }
@@ -38,30 +49,36 @@ func (s *Scheduler[W]) ParkLevel(l *Lane[W], d time.Duration) {
 	if l.level.Waiting > 0 {
 		l.level.parkedUntil = after(s.now, d)
 	}
-	l.level.maxReserved = 1
+	l.level.maxAsking = 1
 	s.update(l)
 }
 
 func (s *Scheduler[W]) unreserve(l *Lane[W]) {
-	l.reserved = false
-	l.level.reserved--
-	if l.level.maxReserved < s.cfg.Global {
-		l.level.maxReserved++
-	}
+	lv := l.level
+	lv.reserved, l.reserved = lv.reserved-l.reserved, 0
+	lv.asking, lv.maxAsking = lv.asking-1, min(lv.maxAsking+1, maxAsking)
 }
 
-// Backlog returns the lane's waiters less its free slots, so that those who wait
-// only for a reservation to be confirmed do not count as a queue.
+// room returns how many more the caps and the interval let an open lane start now.
+func (s *Scheduler[W]) room(l *Lane[W]) int {
+	room := min(s.limit(l.host)-l.Running, s.cfg.Global-l.level.Running)
+	if s.interval(l.host) > 0 {
+		room = min(room, 1)
+	}
+	return max(room, 0)
+}
+
+// Backlog returns the lane's waiters less its room, so that those who wait only
+// for a reservation to be confirmed do not count as a queue.
 func (s *Scheduler[W]) Backlog(l *Lane[W]) int {
 	if l.parkedUntil != 0 || l.level.parkedUntil != 0 || s.notBefore(l) > s.now {
 		return l.Waiting
 	}
-	free := min(s.limit(l.host)-l.Running, s.cfg.Global-l.level.Running)
-	if s.interval(l.host) > 0 {
-		free = min(free, 1)
-	}
-	return l.Waiting - max(free, 0)
+	return l.Waiting - s.room(l)
 }
+
+// Freed returns how many slots the lane's level has ever freed.
+func (l *Lane[W]) Freed() uint64 { return l.level.freed }
 
 // Interval returns the least time between two starts on the lane.
 func (s *Scheduler[W]) Interval(l *Lane[W]) time.Duration { return s.interval(l.host) }

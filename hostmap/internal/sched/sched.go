@@ -45,11 +45,15 @@ type Scheduler[W any] struct {
 // A level is one set of counts under the full caps.
 type level[W any] struct {
 	Counts
-	depth       int
-	ready       heap[*Lane[W]]
-	reserved    int
-	maxReserved int
-	parkedUntil Time
+	depth int
+	ready heap[*Lane[W]]
+	freed uint64
+
+	// For reservations alone.
+	reserved          int // slots set aside
+	asking, maxAsking int // lanes that have some
+	parkedUntil       Time
+	askedUntil        Time // how far ahead refused asks have used up their share of time
 }
 
 // A Lane is one host on one level. It is valid while it has work running,
@@ -63,8 +67,8 @@ type Lane[W any] struct {
 	sibling     *Lane[W] // the same host on another level
 	lastStart   Time     // set only if paced
 	parkedUntil Time
+	reserved    int
 	paced       bool
-	reserved    bool
 }
 
 // Counts are the slots that are held and the items that are queued.
@@ -85,7 +89,7 @@ func New[W any](cfg Config) *Scheduler[W] {
 // queue work there, unless the lane already has some.
 func (s *Scheduler[W]) Lane(depth int, key string) *Lane[W] {
 	for len(s.levels) <= depth {
-		s.levels = append(s.levels, &level[W]{depth: len(s.levels), maxReserved: s.cfg.Global})
+		s.levels = append(s.levels, &level[W]{depth: len(s.levels), maxAsking: maxAsking})
 	}
 	return s.hosts.get(key).lane(s.levels[depth])
 }
@@ -117,6 +121,7 @@ func (s *Scheduler[W]) Finish(l *Lane[W]) {
 	}
 	l.Running--
 	l.level.Running--
+	l.level.freed++
 	l.parkedUntil, l.level.parkedUntil = 0, 0
 	s.update(l)
 }
@@ -129,11 +134,11 @@ func (s *Scheduler[W]) occupy(l *Lane[W]) {
 }
 
 func (s *Scheduler[W]) levelOpen(lv *level[W]) bool {
-	return lv.Running+lv.reserved < s.cfg.Global && lv.reserved < lv.maxReserved && lv.parkedUntil <= s.now
+	return lv.Running+lv.reserved < s.cfg.Global && lv.asking < lv.maxAsking && lv.parkedUntil <= s.now
 }
 
 func (s *Scheduler[W]) open(l *Lane[W]) bool {
-	return l.Running < s.limit(l.host) && !l.reserved && s.notBefore(l) <= s.now
+	return l.Running < s.limit(l.host) && l.reserved == 0 && s.notBefore(l) <= s.now
 }
 
 // update restores the invariants after a change to one lane.
