@@ -4,24 +4,22 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"sync"
+	"sync/atomic"
 )
 
 // A body ends its exchange when it ends. Close may run beside a Read.
 type body struct {
 	exchange
-	base    io.ReadCloser
-	left    int64       // of Content-Length, negative if unknown; for Read alone
-	unwatch func() bool // nil if the context cannot end
-
-	closing  sync.Once
-	closeErr error
+	base          io.ReadCloser
+	left          int64       // of Content-Length, negative if unknown; for Read alone
+	unwatch       func() bool // nil if the context cannot end
+	closed, freed atomic.Bool
 }
 
-func newBody(x exchange, resp *http.Response) *body {
+func newBody(ctx context.Context, x exchange, resp *http.Response) *body {
 	b := &body{exchange: x, base: resp.Body, left: resp.ContentLength}
-	if x.ctx.Done() != nil {
-		b.unwatch = context.AfterFunc(x.ctx, x.slot.Release)
+	if ctx.Done() != nil {
+		b.unwatch = context.AfterFunc(ctx, x.slot.Release)
 	}
 	return b
 }
@@ -36,8 +34,7 @@ func (b *body) Read(p []byte) (int, error) {
 	} else if b.left > 0 {
 		if b.left -= int64(n); b.left <= 0 {
 			// The context must live on: HTTP/2 may still have trailers to send.
-			b.stopWatching()
-			b.slot.Release()
+			b.free()
 		}
 	}
 	return n, err
@@ -45,20 +42,26 @@ func (b *body) Read(p []byte) (int, error) {
 
 // Close frees the slot last, or the server could see one request too many.
 func (b *body) Close() error {
+	if b.closed.Swap(true) {
+		return nil
+	}
 	defer b.finish()
-	b.closing.Do(func() { b.closeErr = b.base.Close() })
-	return b.closeErr
+	return b.base.Close()
 }
 
 func (b *body) finish() {
-	b.stopWatching()
-	b.end()
+	defer b.deadline.end()
+	b.free()
 }
 
-// stopWatching keeps a long-lived context from collecting a callback for each
-// request.
-func (b *body) stopWatching() {
+// free also keeps a long-lived context from collecting a callback for each request.
+func (b *body) free() {
+	if b.freed.Load() { // saves a turn at the limiter's lock
+		return
+	}
 	if b.unwatch != nil {
 		b.unwatch()
 	}
+	b.slot.Release()
+	b.freed.Store(true)
 }

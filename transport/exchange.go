@@ -12,32 +12,40 @@ import (
 // An exchange is what one admitted request holds. Its methods may be called
 // again, on any copy.
 type exchange struct {
-	slot hostmap.Slot
-	ctx  context.Context
-
-	// Both are nil without a Timeout.
-	cancel  context.CancelFunc
-	timeout *timeoutError
+	slot     hostmap.Slot
+	deadline *deadline // nil without a Timeout
 }
 
-func (x *exchange) limit(d time.Duration) {
-	x.timeout = &timeoutError{d}
-	x.ctx, x.cancel = context.WithTimeoutCause(x.ctx, d, x.timeout)
+// A deadline is the context that the base gets under a Timeout.
+type deadline struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	err    timeoutError
 }
 
-// end is for when the base needs the context no longer.
-func (x *exchange) end() {
-	if x.cancel != nil {
-		x.cancel()
+func newDeadline(parent context.Context, limit time.Duration) *deadline {
+	d := &deadline{err: timeoutError{limit}}
+	d.ctx, d.cancel = context.WithTimeoutCause(parent, limit, &d.err)
+	return d
+}
+
+// end is for when the base needs the context no longer. d may be nil.
+func (d *deadline) end() {
+	if d != nil {
+		d.cancel()
 	}
+}
+
+func (x exchange) end() {
+	x.deadline.end()
 	x.slot.Release()
 }
 
 // explain replaces an error that Timeout caused, since a base may report the
 // end of its context in any words. Other errors pass unchanged.
-func (x *exchange) explain(err error) error {
-	if err != nil && x.timeout != nil && errors.Is(context.Cause(x.ctx), x.timeout) {
-		return x.timeout
+func (x exchange) explain(err error) error {
+	if d := x.deadline; err != nil && d != nil && errors.Is(context.Cause(d.ctx), &d.err) {
+		return &timeoutError{d.err.limit} // a copy, which keeps no context alive
 	}
 	return err
 }

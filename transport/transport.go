@@ -78,7 +78,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	x := exchange{ctx: req.Context(), slot: slot}
+	x := exchange{slot: slot}
 	var resp *http.Response
 	handedOver := false
 	defer func() { // after an error or a panic
@@ -93,8 +93,8 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 	sent := req
 	if t.Timeout > 0 {
-		x.limit(t.Timeout)
-		sent = req.WithContext(x.ctx)
+		x.deadline = newDeadline(req.Context(), t.Timeout)
+		sent = req.WithContext(x.deadline.ctx)
 	}
 	resp, err = t.base.RoundTrip(sent)
 	if err != nil || resp == nil {
@@ -106,7 +106,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if d := retryAfter(resp, t.MaxRetryAfter); d > 0 {
 		t.limiter.Pause(key, d)
 	}
-	t.follow(x, req, resp)
+	t.follow(x, sent, resp)
 	handedOver = true
 	return resp, nil
 }
@@ -145,11 +145,11 @@ func (t *Transport) follow(x exchange, req *http.Request, resp *http.Response) {
 		x.end()
 	case bodiless(req, resp), t.ReleaseAtHeaders != nil && t.ReleaseAtHeaders(resp):
 		x.slot.Release()
-		if x.cancel != nil { // trailers or events may still come
-			resp.Body = newBody(x, resp)
+		if x.deadline != nil { // trailers or events may still come
+			resp.Body = newBody(req.Context(), x, resp)
 		}
 	default:
-		resp.Body = newBody(x, resp)
+		resp.Body = newBody(req.Context(), x, resp)
 	}
 }
 
