@@ -75,7 +75,7 @@ func TestBatchTime(t *testing.T) {
 		{"LeastBusy", withMap[chore](hostmap.Config{Order: hostmap.LeastBusy})},
 		{"LongestQueue", withMap[chore](hostmap.Config{Order: hostmap.LongestQueue})},
 		{"errgroup", withErrgroup[chore]},
-		{"goroutines", withGoroutines[chore]},
+		{"semaphores", withGoroutines[chore]},
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprint(table, "time over bound: mean (worst)")

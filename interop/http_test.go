@@ -32,8 +32,8 @@ var httpWays = []struct {
 }{
 	{"hostlimit", viaHostlimit(hostmap.Arrival)},
 	{"hostlimit-LongestQueue", viaHostlimit(hostmap.LongestQueue)},
-	{"errgroup-SetLimit", viaMapper(withErrgroup)},
-	{"two-semaphores", viaMapper(withGoroutines)},
+	{"errgroup", viaMapper(withErrgroup)},
+	{"semaphores", viaMapper(withGoroutines)},
 	{"MaxConnsPerHost", viaMaxConns},
 	{"colly", viaColly},
 	{"failsafe", viaBulkheads},
