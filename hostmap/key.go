@@ -20,14 +20,14 @@ import (
 func Key(rawURL string) string {
 	s := strings.TrimFunc(rawURL, func(r rune) bool { return r <= ' ' || unicode.IsSpace(r) })
 	scheme, authority := splitURL(s)
-	if authority == "" {
+	if authority == "" && s == rawURL {
 		return s
 	}
 	if key := hostKey(scheme, unescapeHost(authority[strings.LastIndexByte(authority, '@')+1:])); key != "" {
 		return key
 	}
-	// In file://localhost/ and http://:80/, net/url sees a host and the
-	// standard sees none. Spell them as URLKey must.
+	// In file://localhost/, http://:80/ and a host of Unicode spaces, net/url
+	// sees a host and the standard sees none. Spell them as URLKey must.
 	if u, err := url.Parse(rawURL); err == nil && u.Host != "" {
 		return u.String()
 	}

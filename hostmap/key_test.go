@@ -71,6 +71,7 @@ func TestKey(t *testing.T) {
 		check(raw, raw)
 	}
 	check(" urn:a\n", "urn:a")
+	check("a://\u2008", "a://%E2%80%88")
 	equal(t, "URLKey(nil)", hostmap.URLKey(nil), "")
 }
 
