@@ -18,8 +18,9 @@ type batch struct {
 	priority  int
 	onFailure func() // may be nil
 
-	busy    sync.WaitGroup // queued jobs, and goroutines that work for the batch
-	failure atomic.Pointer[failure]
+	busy      sync.WaitGroup // queued jobs, and goroutines that work for the batch
+	failure   atomic.Pointer[failure]
+	reporting atomic.Int64 // workers that are telling the observer of a release
 
 	// Guarded by limiter.mu.
 	queued  []*job

@@ -246,6 +246,20 @@ func TestAskingIsNotAQueueForMaxWaiting(t *testing.T) {
 	})
 }
 
+func TestFleetThatWasFullCountsAsHavingRoomAgain(t *testing.T) {
+	f := new(fleet)
+	play(t, hostmap.Config{MaxWaiting: 1, Coordinator: f}, false, func(s *stage) {
+		s.l.Pause("p", time.Hour)
+		f.refuseFor(time.Second, "", hostmap.LeaseReply{RetryIn: time.Second, FleetFull: true})
+		s.arrive("p1", "a1")
+		time.Sleep(2 * time.Second)
+		f.with(func() { f.latency = time.Second })
+		s.arrive("b1", "b2", "b3")
+		time.Sleep(time.Minute)
+		s.want("a1", "b1", "b2", "b3")
+	})
+}
+
 type panickyFleet struct{ fleet }
 
 func (*panickyFleet) TryLease(hostmap.LeaseRequest) hostmap.LeaseReply {

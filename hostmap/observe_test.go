@@ -133,6 +133,20 @@ func TestSlowObserverOfAReleaseHoldsNoSlot(t *testing.T) {
 	})
 }
 
+func TestStuckObserverCollectsFewGoroutines(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var stuck testkit.Peaks
+		l := testkit.Limiter(t, hostmap.Config{Observe: func(_ context.Context, e hostmap.Event) {
+			if e.Kind == hostmap.Released {
+				defer stuck.Enter("")()
+				time.Sleep(time.Second)
+			}
+		}})
+		hostmap.Map(t.Context(), l, itemsOn("abcdefgh", 100), host, echo)
+		stuck.Within(t, 60, 60)
+	})
+}
+
 func TestObserverPanicLosesNoSlot(t *testing.T) {
 	for _, kind := range []hostmap.EventKind{hostmap.Admitted, hostmap.Abandoned, hostmap.Released} {
 		t.Run(kind.String(), func(t *testing.T) {

@@ -22,7 +22,8 @@ const defaultWindow = 10_000
 // tasks and waits for them. Neither waits for an input that is blocked, or busy
 // making its next item: what it delivers afterwards, an item or a panic, is
 // dropped, and the input is stopped only then. So such an input, another Stream
-// included, should watch a context that ends with the loop.
+// included, should watch a context that ends with the loop. An input that is
+// waiting in its yield is stopped, and its deferred calls are waited for.
 //
 // A panic or Goexit in a task, in key or in the input is repeated on the loop's
 // goroutine, as Map does.
@@ -97,17 +98,7 @@ func (w *window[T, R]) drain(yield func(T, Result[R]) bool) {
 		}
 		b.wait()
 	}()
-	// With one place, a body that feeds the input would be waiting for itself.
-	removeFirst := w.size == 1
-	for e := w.next(); e != nil; e = w.next() {
-		if removeFirst {
-			w.remove()
-		}
-		if !yield(e.input, e.result) {
-			return
-		}
-		if !removeFirst {
-			w.remove()
-		}
+	for e := w.next(); e != nil && yield(e.input, e.result); {
+		e = w.next()
 	}
 }

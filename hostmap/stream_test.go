@@ -88,20 +88,20 @@ func TestStreamKeepsOrderAndCaps(t *testing.T) {
 
 func TestSlowLoopBoundsThePullAndHoldsNoSlot(t *testing.T) {
 	bothStreams(t, func(t *testing.T, l *hostmap.Limiter, stream streamFunc) {
-		for window, want := range map[int]int64{2: 2, 7: 7, 0: 10_000} {
+		for window, want := range map[int]int64{1: 1, 7: 7, 0: 10_000} {
 			var input endless
 			var done int64
 			for item, r := range stream(t.Context(), l, window, input.items, host, echo) {
 				synctest.Wait()
 				equal(t, "result", r, hostmap.Result[string]{Value: item})
+				done++
 				equal(t, "pulled ahead", input.pulled.Load()-done, want)
-				testkit.Idle(t, l)
-				if done++; done == 3 {
+				if testkit.Idle(t, l); done == 3 {
 					break
 				}
 			}
 			equal(t, "input stopped", input.stopped.Load(), true)
-			equal(t, "pulled in all", input.pulled.Load(), want+2)
+			equal(t, "pulled in all", input.pulled.Load(), want+3)
 		}
 	})
 }
@@ -120,6 +120,26 @@ func TestInputFedByItsOwnResults(t *testing.T) {
 			}
 			equal(t, "steps", len(last), 50)
 		}
+	})
+}
+
+func TestFullWindowTakesOneItemForEachResult(t *testing.T) {
+	bothStreams(t, func(t *testing.T, l *hostmap.Limiter, stream streamFunc) {
+		const window = 3
+		frontier, yielded := make(chan string), 0
+		input := func(yield func(string) bool) {
+			if yield("a") && yield("b") && yield("c") {
+				from(frontier)(yield)
+			}
+		}
+		for item := range stream(t.Context(), l, window, input, host, echo) {
+			if yielded++; yielded < 50 {
+				frontier <- item
+			} else if yielded == 50 {
+				close(frontier)
+			}
+		}
+		equal(t, "yielded", yielded, 49+window)
 	})
 }
 

@@ -6,8 +6,8 @@ import (
 	"sync"
 )
 
-// A window holds the items of a Stream from when they are pulled until the loop
-// is done with them. One goroutine pulls, workers settle, and the loop takes.
+// A window holds the items of a Stream from when they are pulled until they are
+// yielded. One goroutine pulls, workers settle, and the loop takes.
 type window[T, R any] struct {
 	batch   *batch
 	task    func(context.Context, T) (R, error)
@@ -102,6 +102,8 @@ func (w *window[T, R]) next() *entry[T, R] {
 	for grace := 100; w.batch.failure.Load() == nil; {
 		if e := w.head; e != nil && e.settled {
 			w.head, e.next = e.next, nil
+			w.count-- // now, or a loop that feeds the input would wait for itself
+			w.toPuller.Signal()
 			return e
 		}
 		switch {
@@ -119,14 +121,6 @@ func (w *window[T, R]) next() *entry[T, R] {
 		}
 	}
 	return nil
-}
-
-// remove frees the place of the entry that next returned.
-func (w *window[T, R]) remove() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.count--
-	w.toPuller.Signal()
 }
 
 // close is for the end of the input, and for the end of the loop. It reports

@@ -34,7 +34,9 @@ func (b *batch) work(t turn) {
 			}
 			w := t.watch
 			t = b.finish(&t)
-			w.released()
+			if w != nil {
+				b.report(w)
+			}
 		}
 	}, func() {
 		// Nothing stops a Goexit, so another goroutine sees the turn out.
@@ -65,8 +67,17 @@ func (b *batch) finish(t *turn) turn {
 	l.lock()
 	defer l.unlock()
 	l.sched.Finish(t.permit.lane)
-	if t.watch != nil {
-		return turn{} // a slot taken now would idle while the observer runs
+	// A slot taken now would idle while the observer runs, so it goes to a new
+	// worker. But an observer that cannot keep up must not collect one an item.
+	if t.watch != nil && b.reporting.Add(1) <= int64(max(l.sched.Usage().Limit, minReporting)) {
+		return turn{}
 	}
 	return l.dispatchLocked(b)
+}
+
+const minReporting = 16
+
+func (b *batch) report(w *watch) {
+	defer b.reporting.Add(-1)
+	w.released()
 }

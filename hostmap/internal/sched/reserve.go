@@ -23,6 +23,9 @@ func (s *Scheduler[W]) Reserve(l *Lane[W]) {
 // Confirm reports whether the caller should now Start the lane. Its waiters
 // may have left meanwhile, or a pause or a rule may have closed it.
 func (s *Scheduler[W]) Confirm(l *Lane[W]) bool {
+	if l.level.parkedUntil <= s.now {
+		l.level.parkedUntil = 0 // for Backlog: the fleet has room again
+	}
 	s.unreserve(l)
 	s.update(l)
 	return l.ready.pos != 0
