@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"io"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -52,6 +53,10 @@ func misbehave(w http.ResponseWriter, r *http.Request) {
 		flush(w, page[:9])
 		panic(http.ErrAbortHandler)
 	case "reset":
+		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil { // HTTP/1.1
+			_ = conn.(*net.TCPConn).SetLinger(0)
+			_ = conn.Close()
+		}
 		panic(http.ErrAbortHandler)
 	case "events":
 		w.Header().Set("Content-Type", "text/event-stream")
@@ -69,6 +74,9 @@ func isEventStream(r *http.Response) bool { return r.Header.Get("Content-Type") 
 type meter struct {
 	base  *http.Transport
 	peaks testkit.Peaks
+
+	ruled      string // a host with a fixed, lower cap
+	ruledPeaks testkit.Peaks
 
 	mu   sync.Mutex
 	open map[*metered]bool
@@ -91,6 +99,10 @@ func (m *meter) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	}
 	leave := m.peaks.Enter(req.URL.Host)
+	if req.URL.Host == m.ruled {
+		leaveAll, leaveRuled := leave, m.ruledPeaks.Enter(m.ruled)
+		leave = func() { leaveAll(); leaveRuled() }
+	}
 	m.mu.Unlock()
 
 	resp, err := m.base.RoundTrip(req)

@@ -39,17 +39,21 @@ type soak struct {
 }
 
 func TestSoak(t *testing.T) {
+	order := hostmap.Order(*soakSeed % 3)
 	testkit.Protocols(t, func(t *testing.T, p testkit.Protocol) {
+		order = (order + 1) % 3
 		var events [3]atomic.Int64
 		s := &soak{T: t, outcomes: map[string]int{}}
 		s.limiter = testkit.Limiter(t, hostmap.Config{
-			Interval: time.Microsecond, MaxWaiting: 12, Order: hostmap.Order((*soakSeed + uint64(p[4])) % 3),
+			Interval: time.Microsecond, MaxWaiting: 12, Order: order,
 			Observe: func(_ context.Context, e hostmap.Event) { events[e.Kind].Add(1) },
 		})
 		for range 8 {
 			s.servers = append(s.servers, p.Serve(t, misbehave))
 		}
 		base := &meter{base: s.servers[0].Client().Transport.(*http.Transport), open: map[*metered]bool{}}
+		base.ruled = hostmap.Key(s.server(0))
+		s.limiter.SetRule(base.ruled, hostmap.Rule{Limit: 3})
 		base.base.MaxIdleConnsPerHost = hostmap.DefaultGlobal
 		s.client = &http.Client{Transport: &transport.Transport{
 			Base: base, Limiter: s.limiter, ReleaseAtHeaders: isEventStream,
@@ -70,6 +74,7 @@ func TestSoak(t *testing.T) {
 		t.Logf("outcomes %v; %d admitted, %d abandoned; the heap grew by %d kB",
 			s.outcomes, events[hostmap.Admitted].Load(), events[hostmap.Abandoned].Load(), grown/1000)
 		base.peaks.Want(t, hostmap.DefaultGlobal, hostmap.DefaultPerHost)
+		base.ruledPeaks.Want(t, 3, 3)
 		if events[hostmap.Admitted].Load() != events[hostmap.Released].Load() {
 			t.Error("the events do not balance")
 		}
@@ -119,7 +124,7 @@ func (s *soak) server(n int64) string { return s.servers[n%int64(len(s.servers))
 // request makes all its choices from the seed and its number.
 func (s *soak) request(ctx context.Context, n int64) (outcome string, _ error) {
 	rng := rand.New(rand.NewPCG(*soakSeed, uint64(n)))
-	switch key := hostmap.Key(s.server(n)); rng.IntN(200) {
+	switch key := hostmap.Key(s.server(1 + rng.Int64N(7))); rng.IntN(200) {
 	case 0:
 		s.limiter.SetRule(key, hostmap.Rule{Limit: 2 + rng.IntN(3), Interval: time.Duration(rng.IntN(300)) * time.Microsecond})
 	case 1, 2:

@@ -26,6 +26,19 @@ func acceptSocket(w http.ResponseWriter, r *http.Request, accepted chan<- *webso
 	}
 }
 
+func socketOrigin(t *testing.T) (*origin, <-chan *websocket.Conn) {
+	accepted := make(chan *websocket.Conn, 1)
+	return newOrigin(t, new(hostmap.Limiter), func(w http.ResponseWriter, r *http.Request) { acceptSocket(w, r, accepted) }), accepted
+}
+
+func TestWebSocket(t *testing.T) {
+	o, accepted := socketOrigin(t)
+	limiter := o.limiter
+	client := transport.Wrap(&http.Client{Timeout: time.Minute}, limiter)
+	talk(o, client, o.url, accepted)
+	o.crowd(perHost, getWith(client))
+}
+
 // talk opens more sockets than the cap, keeps them all open, and uses each.
 func talk(o *origin, client *http.Client, url string, accepted <-chan *websocket.Conn) {
 	ctx := o.Context()
@@ -45,18 +58,6 @@ func talk(o *origin, client *http.Client, url string, accepted <-chan *websocket
 			o.Errorf("read %q, %v", message, err)
 		}
 	}
-}
-
-func socketOrigin(t *testing.T) (*origin, <-chan *websocket.Conn) {
-	accepted := make(chan *websocket.Conn, 1)
-	return newOrigin(t, new(hostmap.Limiter), func(w http.ResponseWriter, r *http.Request) { acceptSocket(w, r, accepted) }), accepted
-}
-
-func TestWebSocket(t *testing.T) {
-	o, accepted := socketOrigin(t)
-	client := transport.Wrap(&http.Client{Timeout: time.Minute}, o.limiter)
-	talk(o, client, o.url, accepted)
-	o.crowd(perHost, getWith(client))
 }
 
 func TestReverseProxy(t *testing.T) {

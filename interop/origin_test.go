@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap"
 	"github.com/hostlimit/hostlimit/internal/testkit"
@@ -20,7 +21,8 @@ type origin struct {
 	peaks   testkit.Peaks
 	gate    testkit.Gate
 
-	whileFull func() // may be nil
+	whileFull func()        // may be nil
+	fullFor   time.Duration // the least that those beyond the cap have waited
 }
 
 // newOrigin holds each request for /held until crowd lets it go.
@@ -61,9 +63,11 @@ func (o *origin) letGo(limit int) {
 	o.Helper()
 	testkit.AwaitSlots(o, o.limiter, limit, crowdSize-limit)
 	testkit.Await(o, "the server is at the cap", func() bool { now, _ := o.peaks.Count(); return now >= limit })
+	full := time.Now()
 	if o.whileFull != nil {
 		o.whileFull()
 	}
+	o.fullFor = time.Since(full)
 	o.gate.Open()
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -32,14 +33,16 @@ func TestOpenTelemetry(t *testing.T) {
 		Transport: otelhttp.NewTransport(&transport.Transport{Limiter: limiter}, otelhttp.WithTracerProvider(provider)),
 	}
 
-	newOrigin(t, limiter, hello).crowd(perHost, getWith(client))
+	o := newOrigin(t, limiter, hello)
+	o.whileFull = func() { time.Sleep(20 * time.Millisecond) } // makes a wait to measure
+	o.crowd(perHost, getWith(client))
 	waited := 0
 	for _, span := range spans.Ended() {
 		events := span.Events()
 		if len(events) != 1 || events[0].Name != "hostlimit.admitted" {
 			t.Fatalf("events = %v", events)
 		}
-		if events[0].Attributes[0].Value.AsFloat64() > 0 {
+		if events[0].Attributes[0].Value.AsFloat64() >= o.fullFor.Seconds() {
 			waited++
 		}
 	}
@@ -64,7 +67,7 @@ func TestPrometheus(t *testing.T) {
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "hostlimit_waiting"},
 		func() float64 { return float64(limiter.Stats().Waiting) })
 
-	scrape := func(want [3]float64) {
+	scrape := func(want [3]float64) (waited float64) {
 		t.Helper()
 		families, err := registry.Gather() // sorted by name
 		must(t, err)
@@ -78,9 +81,12 @@ func TestPrometheus(t *testing.T) {
 		if got != want {
 			t.Errorf("in flight, waits and waiting = %v, want %v", got, want)
 		}
+		return families[1].Metric[0].GetHistogram().GetSampleSum()
 	}
 	o := newOrigin(t, limiter, hello)
 	o.whileFull = func() { scrape([3]float64{perHost, perHost, crowdSize - perHost}) }
 	o.crowd(perHost, getWith(transport.NewClient(limiter)))
-	scrape([3]float64{0, crowdSize, 0})
+	if waited := scrape([3]float64{0, crowdSize, 0}); waited < (crowdSize-perHost)*o.fullFor.Seconds() {
+		t.Errorf("waits of %v s in all, though the host was full for %v", waited, o.fullFor)
+	}
 }
