@@ -34,7 +34,8 @@ func (c checker) check(ctx context.Context, l link) (status int, err error) {
 	if l.err != nil {
 		return 0, l.err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, l.url.String(), nil)
+	// Earlier lines go first, since the output waits for them.
+	req, err := http.NewRequestWithContext(hostmap.WithPriority(ctx, -l.line), http.MethodGet, l.url.String(), nil)
 	if err != nil {
 		return 0, withoutURL(err)
 	}
