@@ -28,6 +28,7 @@ func (l *Limiter) askLocked(ln *lane) {
 	a := l.newAskLocked(ln)
 	go func() {
 		reply := l.cfg.Coordinator.TryLease(a.request)
+		reply.RetryIn = max(reply.RetryIn, time.Millisecond)
 		l.lock()
 		unwanted := false
 		if reply.Release == nil {
@@ -46,14 +47,14 @@ func (l *Limiter) askLocked(ln *lane) {
 
 // parkLocked does not park on a no that a freed slot or a new rule has outdated.
 func (l *Limiter) parkLocked(a ask, reply LeaseReply) {
-	now, retryIn := l.newAskLocked(a.lane), max(reply.RetryIn, time.Millisecond)
+	now := l.newAskLocked(a.lane)
 	switch {
 	case reply.Err != nil || reply.FleetFull && now.freed == a.freed:
-		l.sched.ParkLevel(a.lane, retryIn)
+		l.sched.ParkLevel(a.lane, reply.RetryIn)
 	case reply.FleetFull:
 		l.sched.ParkLevel(a.lane, 0)
 	case now.request == a.request && now.running == a.running:
-		l.sched.ParkLane(a.lane, retryIn, now.at-a.at)
+		l.sched.ParkLane(a.lane, reply.RetryIn, now.at-a.at)
 	default:
 		l.sched.ParkLane(a.lane, 0, now.at-a.at)
 	}
@@ -75,7 +76,7 @@ func (l *Limiter) noteOutageLocked(a ask, reply LeaseReply) {
 	if l.outage.due == 0 || a.at-l.outage.due > time.Second {
 		l.outage.since = a.at
 	}
-	l.outage.due = l.clock.now + min(max(reply.RetryIn, time.Millisecond), sched.Never-l.clock.now)
+	l.outage.due = sched.After(l.clock.now, reply.RetryIn)
 	if l.clock.now-l.outage.since >= reply.MaxWait {
 		for _, t := range l.sched.Overdue(a.request.Level, reply.MaxWait) {
 			l.withdrawLocked(t, reply.Err)

@@ -12,7 +12,7 @@ type batch struct {
 	limiter   *Limiter
 	parent    context.Context // the caller's
 	ctx       context.Context // the tasks'
-	cancel    context.CancelCauseFunc
+	cancel    context.CancelFunc
 	unwatch   func() bool
 	depth     int
 	priority  int
@@ -57,7 +57,7 @@ func newBatch(ctx context.Context, l *Limiter) *batch {
 	}
 	outer, _ := ctx.Value(depthKey{l}).(int)
 	b := &batch{limiter: l, parent: ctx, depth: outer + 1, priority: priorityOf(ctx)}
-	b.ctx, b.cancel = context.WithCancelCause(context.WithValue(ctx, depthKey{l}, b.depth))
+	b.ctx, b.cancel = context.WithCancel(context.WithValue(ctx, depthKey{l}, b.depth))
 	b.unwatch = context.AfterFunc(b.ctx, b.stop)
 	return b
 }
@@ -153,5 +153,5 @@ func (b *batch) tellRefused() {
 func (b *batch) wait() {
 	b.busy.Wait()
 	b.unwatch()
-	b.cancel(nil)
+	b.cancel()
 }

@@ -33,7 +33,7 @@ func (b *batch) guard(f, cleanUp func()) {
 		if value := recover(); b.failure.Load() == nil {
 			b.failure.CompareAndSwap(nil, &failure{value: value, stack: debug.Stack()})
 		}
-		b.cancel(nil)
+		b.cancel()
 		if b.onFailure != nil {
 			b.onFailure()
 		}

@@ -92,7 +92,7 @@ func (w *window[T, R]) drain(yield func(T, Result[R]) bool) {
 	unwatch := context.AfterFunc(b.ctx, w.wake)
 	defer func() {
 		unwatch()
-		b.cancel(nil)
+		b.cancel()
 		if pulling := w.close(); !pulling {
 			w.puller.Wait() // for the input's deferred calls
 		}

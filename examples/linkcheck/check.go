@@ -45,11 +45,12 @@ func (c checker) check(ctx context.Context, l link) (status int, err error) {
 		if ctx.Err() != nil {
 			return 0, errInterrupted
 		}
-		if reason := withoutURL(err).Error(); strings.Contains(reason, "@") { // a bad Location may hold a password
+		err = withoutURL(err)
+		if reason := err.Error(); strings.Contains(reason, "@") { // a bad Location may hold a password
 			reason, _, _ = strings.Cut(reason, ` "`)
 			return 0, errors.New(reason)
 		}
-		return 0, withoutURL(err)
+		return 0, err
 	}
 	defer resp.Body.Close()
 	if 0 < resp.ContentLength && resp.ContentLength <= smallBody {

@@ -164,7 +164,7 @@ func (x *script) setRule() {
 
 func (x *script) pause() {
 	key, d := x.key(), x.duration()
-	x.m.paused[key] = max(x.m.paused[key], after(x.m.now, d))
+	x.m.paused[key] = max(x.m.paused[key], After(x.m.now, d))
 	x.s.Pause(key, d)
 }
 

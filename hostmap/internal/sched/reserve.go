@@ -37,10 +37,10 @@ func (s *Scheduler[W]) Confirm(l *Lane[W]) bool {
 func (s *Scheduler[W]) ParkLane(l *Lane[W], d, took time.Duration) {
 	lv := l.level
 	atOnce := max(min((s.cfg.Global-lv.Running)/l.reserved, lv.maxAsking), 1)
-	lv.askedUntil = after(max(lv.askedUntil, s.now-took), 2*took/time.Duration(atOnce))
+	lv.askedUntil = After(max(lv.askedUntil, s.now-took), 2*took/time.Duration(atOnce))
 	s.unreserve(l)
 	if l.Waiting > 0 && d > 0 {
-		l.parkedUntil = max(after(s.now, d), lv.askedUntil)
+		l.parkedUntil = max(After(s.now, d), lv.askedUntil)
 	}
 	s.update(l)
 }
@@ -50,7 +50,7 @@ func (s *Scheduler[W]) ParkLane(l *Lane[W], d, took time.Duration) {
 func (s *Scheduler[W]) ParkLevel(l *Lane[W], d time.Duration) {
 	s.unreserve(l)
 	if l.level.Waiting > 0 {
-		l.level.parkedUntil = after(s.now, d)
+		l.level.parkedUntil = After(s.now, d)
 	}
 	l.level.maxAsking = 1
 	s.update(l)

@@ -12,8 +12,8 @@ type Time = time.Duration
 // Never is later than any time that comes.
 const Never Time = math.MaxInt64
 
-// after adds without overflow. d must not be negative.
-func after(t Time, d time.Duration) Time {
+// After adds without overflow. d must not be negative.
+func After(t Time, d time.Duration) Time {
 	return t + min(d, Never-t)
 }
 
@@ -75,7 +75,7 @@ func (s *Scheduler[W]) SetRule(key string, r Rule) {
 // Pause starts nothing for key, on any level, for at least d.
 func (s *Scheduler[W]) Pause(key string, d time.Duration) {
 	h := s.hosts.get(key)
-	h.pausedUntil = max(h.pausedUntil, after(s.now, d))
+	h.pausedUntil = max(h.pausedUntil, After(s.now, d))
 	s.updateHost(h)
 }
 
@@ -96,7 +96,7 @@ func (s *Scheduler[W]) interval(h *host[W]) time.Duration {
 func (s *Scheduler[W]) notBefore(l *Lane[W]) Time {
 	t := max(l.host.pausedUntil, l.parkedUntil)
 	if l.paced {
-		t = max(t, after(l.lastStart, s.interval(l.host)))
+		t = max(t, After(l.lastStart, s.interval(l.host)))
 	}
 	return t
 }
