@@ -37,7 +37,8 @@ var (
 	bareHost = regexp.MustCompile(`^(//)?([^\s/?#:]+:[^\s/?#]*@)?` +
 		`((` + domain + `|(?i:localhost)|\d+(\.\d+){3}|\[[\w:.]+\])(:\d+)?|\pL[\w-]*:\d{2,5})([/?#]|$)`)
 
-	password = regexp.MustCompile(`^([^/]*//[^/?#:]*:)[^/?#]*@`)
+	// A URL with a password may stand anywhere in a line, even inside another URL.
+	password = regexp.MustCompile(`((?://|^(?i:sips?):)[^/?#:]*:)[^/?#]*@`)
 	// In a line that is no URL, a password may hold any character.
 	loosePassword = regexp.MustCompile(`^((?:[^/]*//)?[^\s/:]*:)(?:[^/\s]|/[^/]).*@`)
 	// A slash, ? or # in a password turns the user's name into a host.
@@ -45,6 +46,8 @@ var (
 )
 
 const domain = `([\pL\pM\pN_-]+\.)+\pL[\pL\pM\pN_-]*\.?`
+
+const masked = "${1}xxxxx@"
 
 // parseLine reports false for a line that is blank or a comment.
 func parseLine(line string, number int) (link, bool) {
@@ -57,13 +60,13 @@ func parseLine(line string, number int) (link, bool) {
 		text = "https://" + strings.TrimPrefix(text, "//")
 	}
 	u, err := parseURL(text, strings.Contains(line, "@"))
-	if err == nil {
-		return link{line: number, text: password.ReplaceAllString(text, "${1}xxxxx@"), url: u}, true
+	if err != nil {
+		err = fmt.Errorf("line %d is not a URL to check: %w", number, err)
+		if !isAddress { // what looked like a comment may be the rest of a password
+			text = loosePassword.ReplaceAllString(unquote(line), masked)
+		}
 	}
-	if !isAddress { // what looked like a comment may be the rest of a password
-		text = loosePassword.ReplaceAllString(unquote(line), "${1}xxxxx@")
-	}
-	return link{line: number, text: text, err: fmt.Errorf("line %d is not a URL to check: %w", number, err)}, true
+	return link{line: number, text: password.ReplaceAllString(text, masked), url: u, err: err}, true
 }
 
 func unquote(s string) string {
