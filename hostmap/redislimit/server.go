@@ -56,7 +56,6 @@ func (c *Coordinator) await(do call) (int64, error) {
 	}
 	answered := make(chan answer, 1)
 	go func() {
-		growStack(0)
 		n, err := do()
 		answered <- answer{n, err}
 	}()
@@ -78,15 +77,6 @@ func (c *Coordinator) await(do call) (int64, error) {
 	c.unscheduleLocked() // a fault brings the next renewal forward
 	c.scheduleLocked()
 	return 0, c.fault
-}
-
-// growStack takes in one cheap step the stack that go-redis would otherwise make
-// a new goroutine copy several times.
-//
-//go:noinline
-func growStack(i int) byte {
-	var frame [10 << 10]byte
-	return frame[i]
 }
 
 // tell makes a call that nothing can be done about if it fails. It does not wait
