@@ -1,9 +1,12 @@
 package hostmap
 
 import (
+	"cmp"
 	"context"
 	"time"
 
+	"github.com/hostlimit/hostlimit/hostmap/internal/admit"
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
 )
 
@@ -34,10 +37,10 @@ type Config struct {
 	MaxWaiting int
 
 	// Observe, if set, is told of each Event, with the context that was given
-	// to Acquire, Map or Stream. It runs before the call that caused the event
-	// returns, from many goroutines at once and outside the limiter's lock, so
-	// it may call the limiter. If it panics, that call panics, and no slot is
-	// lost.
+	// to Acquire, Map or Stream. It is called from many goroutines at once, and
+	// outside the limiter's lock, so it may call the limiter. It has returned by
+	// the time that the Acquire, Release, Map or loop behind the event returns.
+	// If it panics, that call panics, and no slot is lost.
 	Observe func(context.Context, Event)
 
 	// Coordinator, if set, adds caps, pauses and intervals that hold across
@@ -51,24 +54,35 @@ type Order int
 
 const (
 	// Arrival starts the earliest waiter, so a large Map goes before a later one.
-	Arrival = Order(sched.Arrival)
+	Arrival Order = iota
 
 	// LeastBusy prefers the host with the fewest in flight, so that stalled
 	// hosts cannot crowd out healthy ones.
-	LeastBusy = Order(sched.LeastBusy)
+	LeastBusy
 
 	// LongestQueue prefers the host with the most waiters, so that a batch does
 	// not end with one big host running alone. It can starve short queues.
-	LongestQueue = Order(sched.LongestQueue)
+	LongestQueue
 )
 
-func (c *Config) scheduling() sched.Config {
-	s := sched.Config{Global: DefaultGlobal, PerHost: DefaultPerHost, Interval: max(c.Interval, 0), Order: sched.Order(c.Order)}
-	if c.Global > 0 {
-		s.Global = c.Global
+func (c *Config) inner() admit.Config {
+	inner := admit.Config{
+		Sched: sched.Config{
+			Global: cmp.Or(max(c.Global, 0), DefaultGlobal),
+			Order:  sched.Order(c.Order),
+			Hosts: policy.Config{
+				PerHost:  cmp.Or(max(c.PerHost, 0), DefaultPerHost),
+				Interval: max(c.Interval, 0),
+			},
+		},
+		MaxWaiting: c.MaxWaiting,
+		Clock:      admit.SystemClock{},
 	}
-	if c.PerHost > 0 {
-		s.PerHost = c.PerHost
+	if c.Observe != nil {
+		inner.Observe = func(ctx context.Context, e admit.Event) { c.Observe(ctx, eventOf(e)) }
 	}
-	return s
+	if c.Coordinator != nil {
+		inner.Coordinator = coordinator{c.Coordinator}
+	}
+	return inner
 }

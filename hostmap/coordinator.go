@@ -1,6 +1,10 @@
 package hostmap
 
-import "time"
+import (
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/fleet"
+)
 
 // A Coordinator holds caps that several processes share. Package redislimit has
 // one for Redis and Valkey.
@@ -10,6 +14,11 @@ import "time"
 // called from many goroutines, never under the limiter's lock. They take no
 // context, since a lease goes to whoever is first in line when it comes: each
 // must return within a short time of its own choosing.
+//
+// TryLease runs on a goroutine of the limiter's. If it panics, those who wait for
+// that key and level are refused, with an error that shows the panic and its
+// stack. A panic in Pause, or in a lease's Release, reaches the caller of
+// [Limiter.Pause] or [Slot.Release]. No slot is lost.
 type Coordinator interface {
 	// TryLease takes a lease if there is room. It does not wait for room.
 	TryLease(LeaseRequest) LeaseReply
@@ -51,4 +60,12 @@ type LeaseReply struct {
 	// wraps Err.
 	Err     error
 	MaxWait time.Duration
+}
+
+// coordinator gives the core a Coordinator in the core's own types.
+type coordinator struct{ Coordinator }
+
+func (c coordinator) TryLease(r fleet.Request) (lease func(), d fleet.Denial) {
+	reply := c.Coordinator.TryLease(LeaseRequest(r))
+	return reply.Release, fleet.Denial{RetryIn: reply.RetryIn, FleetFull: reply.FleetFull, Err: reply.Err, MaxWait: reply.MaxWait}
 }

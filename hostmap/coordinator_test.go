@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -22,6 +23,8 @@ type fleet struct {
 	asked   []hostmap.LeaseRequest
 	paused  []string
 	leases  int
+
+	releaseTakes time.Duration
 }
 
 func (f *fleet) TryLease(r hostmap.LeaseRequest) hostmap.LeaseReply {
@@ -36,7 +39,10 @@ func (f *fleet) TryLease(r hostmap.LeaseRequest) hostmap.LeaseReply {
 		}
 	}
 	f.leases++
-	return hostmap.LeaseReply{Release: func() { f.with(func() { f.leases-- }) }}
+	return hostmap.LeaseReply{Release: func() {
+		time.Sleep(f.releaseTakes)
+		f.with(func() { f.leases-- })
+	}}
 }
 
 func (f *fleet) Pause(key string, d time.Duration) {
@@ -262,7 +268,8 @@ func TestFleetThatWasFullCountsAsHavingRoomAgain(t *testing.T) {
 
 type panickyFleet struct{ fleet }
 
-func (*panickyFleet) TryLease(hostmap.LeaseRequest) hostmap.LeaseReply {
+func (f *panickyFleet) TryLease(hostmap.LeaseRequest) hostmap.LeaseReply {
+	time.Sleep(f.latency)
 	return hostmap.LeaseReply{Release: func() { panic("release") }}
 }
 
@@ -273,5 +280,68 @@ func TestPanicInALeasesReleaseLosesNoSlot(t *testing.T) {
 			testkit.Panic(func() { hostmap.Map(t.Context(), l, []string{"a"}, host, echo) }) == nil {
 			t.Error("no panic")
 		}
+	})
+}
+
+func TestLeaseEndsBeforeTheLocalSlot(t *testing.T) {
+	inFleet(t, hostmap.Config{PerHost: 1}, func(s *stage, f *fleet) {
+		f.releaseTakes = time.Second
+		f.refuse = func(hostmap.LeaseRequest) *hostmap.LeaseReply {
+			return map[bool]*hostmap.LeaseReply{true: {RetryIn: time.Hour}}[f.leases > 0]
+		}
+		s.arrive("a1", "a2")
+		s.finish("a1")
+		time.Sleep(time.Minute)
+		s.wantStart("a2", time.Second)
+		s.finish("a2")
+		time.Sleep(time.Second)
+	})
+}
+
+func TestRetryInIsAtLeastAMillisecond(t *testing.T) {
+	for _, no := range []hostmap.LeaseReply{{}, {RetryIn: -time.Hour}, {RetryIn: 1, FleetFull: true}} {
+		inFleet(t, hostmap.Config{}, func(s *stage, f *fleet) {
+			f.refuse = func(hostmap.LeaseRequest) *hostmap.LeaseReply {
+				return map[bool]*hostmap.LeaseReply{true: &no}[len(f.asked) <= 10]
+			}
+			s.arrive("a1")
+			time.Sleep(time.Second)
+			s.wantStart("a1", 10*time.Millisecond)
+		})
+	}
+}
+
+func TestFailureInTryLeaseRefusesOnlyThatKey(t *testing.T) {
+	boom := errors.New("boom")
+	for want, fail := range map[string]func(){"panic: boom": func() { panic(boom) }, "Goexit": runtime.Goexit} {
+		inFleet(t, hostmap.Config{}, func(s *stage, f *fleet) {
+			f.latency = time.Second
+			f.refuse = func(r hostmap.LeaseRequest) *hostmap.LeaseReply {
+				if r.Key == "a" && time.Since(s.begun) == time.Second {
+					fail()
+				}
+				return nil
+			}
+			s.arrive("a1", "a2", "b1")
+			time.Sleep(time.Minute)
+			for _, item := range []string{"a1", "a2"} {
+				wantRefusal(s.T, s.errorOf(item), "a", false)
+				equal(s.T, "the error shows the failure", strings.Contains(s.errorOf(item).Error(), want), true)
+				equal(s.T, "it wraps the value", errors.Is(s.errorOf(item), boom), want != "Goexit")
+			}
+			s.arrive("a3")
+			time.Sleep(time.Minute)
+			s.want("a3", "b1")
+		})
+	}
+}
+
+func TestPanicInAnUnwantedLeasesReleaseIsContained(t *testing.T) {
+	f := &panickyFleet{fleet{latency: time.Second}}
+	play(t, hostmap.Config{Coordinator: f}, false, func(s *stage) {
+		s.arrive("a1")
+		s.l.Pause("a", time.Hour)
+		time.Sleep(time.Minute)
+		wantRefusal(s.T, s.errorOf("a1"), "a", false)
 	})
 }

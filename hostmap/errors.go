@@ -1,45 +1,30 @@
 package hostmap
 
 import (
-	"context"
-	"errors"
-	"fmt"
+	"github.com/hostlimit/hostlimit/hostmap/internal/admit"
 )
 
 // ErrNotAdmitted matches every refusal: this admission never happened. That
 // alone does not make a retry safe, since an earlier hop of a redirect, or a
 // task that passes the error on, may have done work.
-var ErrNotAdmitted = errors.New("hostmap: not admitted")
+var ErrNotAdmitted = errNotAdmitted
 
 // ErrQueueFull matches a refusal under [Config.MaxWaiting]. It also matches
 // [ErrNotAdmitted].
-var ErrQueueFull error = queueFullError{}
+var ErrQueueFull = errQueueFull
 
-type queueFullError struct{}
+// These names keep the inner package out of the documentation.
+var (
+	errNotAdmitted = admit.ErrNotAdmitted
+	errQueueFull   = admit.ErrQueueFull
+)
 
-func (queueFullError) Error() string { return "the host's queue is full" }
-func (queueFullError) Unwrap() error { return ErrNotAdmitted }
-
-type refusalError struct {
-	key   string
-	cause error
-}
-
-func (e *refusalError) Error() string {
-	return fmt.Sprintf("hostmap: not admitted for %q: %v", e.key, e.cause)
-}
-
-func (e *refusalError) Unwrap() []error { return []error{ErrNotAdmitted, e.cause} }
-
-// Timeout is needed here because url.Error does not unwrap to look for it.
-func (e *refusalError) Timeout() bool { return errors.Is(e.cause, context.DeadlineExceeded) }
-
-// whyEnded returns an error that matches both the error and the cause of an
-// ended context.
-func whyEnded(ctx context.Context) error {
-	err, cause := ctx.Err(), context.Cause(ctx)
-	if cause == nil || errors.Is(err, cause) {
-		return err
+// mustHave fails on the caller's goroutine, before any work has started.
+func mustHave(hasKey, hasTask bool) {
+	if !hasKey {
+		panic("hostmap: the key function is nil")
 	}
-	return fmt.Errorf("%w: %w", err, cause)
+	if !hasTask {
+		panic("hostmap: the task function is nil")
+	}
 }

@@ -1,6 +1,10 @@
 package hostmap
 
-import "context"
+import (
+	"context"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/batch"
+)
 
 // A Result is what a task returned, or the refusal of an item that never started.
 type Result[R any] struct {
@@ -27,52 +31,27 @@ type Result[R any] struct {
 func Map[T, R any](ctx context.Context, l *Limiter, items []T,
 	key func(T) string, task func(context.Context, T) (R, error),
 ) []Result[R] {
-	m := &mapping[T, R]{inputs: items, task: task, results: make([]Result[R], len(items))}
-	if len(items) == 0 {
-		return m.results
+	results := make([]Result[R], len(items))
+	if len(items) > 0 {
+		mustHave(key != nil, task != nil)
+		batch.Map(ctx, l.coreOrNew(), &mapItems[T, R]{items, results, key, task})
 	}
-	mustHave(key != nil, task != nil)
-	jobs := m.group(key)
-	b := newBatch(ctx, l)
-	b.submit(len(items), jobs...)
-	b.wait()
-	b.repeatFailure()
-	return m.results
+	return results
 }
 
-// A mapping is the items of one call of Map.
-type mapping[T, R any] struct {
+// mapItems hides the types of Map's inputs and results from the batch.
+type mapItems[T, R any] struct {
 	inputs  []T
-	task    func(context.Context, T) (R, error)
 	results []Result[R]
+	key     func(T) string
+	task    func(context.Context, T) (R, error)
 }
 
-// group makes one job for each host, and chains that host's items together.
-func (m *mapping[T, R]) group(key func(T) string) []*job {
-	type chain struct {
-		job
-		last int
-	}
-	var jobs []*job
-	links, chains := make([]int, len(m.inputs)), map[string]*chain{}
-	for i, input := range m.inputs {
-		k := key(input)
-		c := chains[k]
-		if c == nil {
-			c = &chain{job: job{ticket: ticket{Item: i, Links: links}, items: m, key: k}}
-			chains[k], jobs = c, append(jobs, &c.job)
-		} else {
-			links[c.last] = i
-		}
-		c.last = i
-		c.Count++
-	}
-	return jobs
-}
+func (m *mapItems[T, R]) Len() int                 { return len(m.inputs) }
+func (m *mapItems[T, R]) Key(i int) string         { return m.key(m.inputs[i]) }
+func (m *mapItems[T, R]) Refused(i int, err error) { m.results[i].Err = err }
 
-func (m *mapping[T, R]) run(ctx context.Context, i int) {
+func (m *mapItems[T, R]) Run(ctx context.Context, i int) {
 	r := &m.results[i]
 	r.Value, r.Err = m.task(ctx, m.inputs[i])
 }
-
-func (m *mapping[T, R]) refuse(i int, err error) { m.results[i].Err = err }

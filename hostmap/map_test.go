@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -255,5 +256,32 @@ func TestDepthIsPerLimiter(t *testing.T) {
 		s.want("a1")
 		s.finish("a1")
 		s.want("a2")
+	})
+}
+
+// These batches are queued and started in many holds of the limiter's lock.
+func TestLargeMapKeepsItsOrder(t *testing.T) {
+	var items []string
+	for i := range 1000 {
+		items = append(items, fmt.Sprint("host", i))
+	}
+	items = append(items, "host999")
+	for order, first := range map[hostmap.Order]string{hostmap.Arrival: "host0", hostmap.LongestQueue: "host999"} {
+		var started []string
+		l := testkit.Limiter(t, hostmap.Config{Global: 1, Order: order})
+		hostmap.Map(t.Context(), l, items, strings.Clone, func(_ context.Context, item string) (int, error) {
+			started = append(started, item)
+			return 0, nil
+		})
+		equal(t, "the first to start", started[0], first)
+	}
+}
+
+func TestLargeMapStartsAllThatHaveRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var peaks testkit.Peaks
+		l := testkit.Limiter(t, hostmap.Config{Global: math.MaxInt, PerHost: math.MaxInt})
+		hostmap.Map(t.Context(), l, itemsOn("a", 3000), strings.Clone, busy(&peaks, strings.Clone))
+		peaks.Want(t, 3000, 1)
 	})
 }

@@ -1,9 +1,10 @@
 package hostmap
 
 import (
-	"context"
 	"strconv"
 	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/admit"
 )
 
 // An Event is what [Config.Observe] is told. Each Acquire and each task gives
@@ -45,46 +46,6 @@ func (k EventKind) String() string {
 	return "EventKind(" + strconv.Itoa(int(k)) + ")"
 }
 
-// stamp reads the clock only for an observer.
-func (l *Limiter) stamp() time.Time {
-	if l.cfg.Observe == nil {
-		return time.Time{}
-	}
-	return time.Now()
-}
-
-func (l *Limiter) observeAbandoned(ctx context.Context, key string, task bool, since time.Time) {
-	if l.cfg.Observe != nil {
-		l.cfg.Observe(ctx, Event{Kind: Abandoned, Key: key, Task: task, Waited: time.Since(since)})
-	}
-}
-
-// A watch follows one slot for the observer. A nil watch reports nothing.
-type watch struct {
-	observe func(context.Context, Event)
-	ctx     context.Context
-	event   Event
-	start   time.Time
-}
-
-func (l *Limiter) newWatch(ctx context.Context, p permit, since time.Time) *watch {
-	if l.cfg.Observe == nil {
-		return nil
-	}
-	now := time.Now()
-	e := Event{Kind: Admitted, Key: p.lane.Key(), Task: p.lane.Level() > 0, Waited: now.Sub(since)}
-	return &watch{observe: l.cfg.Observe, ctx: ctx, event: e, start: now}
-}
-
-func (w *watch) admitted() {
-	if w != nil {
-		w.observe(w.ctx, w.event)
-	}
-}
-
-func (w *watch) released() {
-	if w != nil {
-		w.event.Kind, w.event.Held = Released, time.Since(w.start)
-		w.observe(w.ctx, w.event)
-	}
+func eventOf(e admit.Event) Event {
+	return Event{Kind: EventKind(e.Kind), Key: e.Key, Task: e.Task, Waited: e.Waited, Held: e.Held}
 }

@@ -31,25 +31,19 @@ func statsOf(u sched.Usage) Stats {
 }
 
 // Stats returns the limiter's totals. It is cheap.
-func (l *Limiter) Stats() Stats {
-	l.lock()
-	defer l.unlock()
-	return statsOf(l.sched.Usage())
-}
+func (l *Limiter) Stats() Stats { return statsOf(l.core().Usage()) }
 
 // Hosts returns a snapshot of each key that has work running or waiting, a
 // rule, a pause or an unexpired interval. It holds up admissions for a time
 // that grows with their number.
 func (l *Limiter) Hosts() map[string]HostStats {
-	l.lock()
-	defer l.unlock()
 	hosts := map[string]HostStats{}
-	for key, u := range l.sched.Hosts {
+	l.core().Hosts(func(key string, u sched.Usage, epoch time.Time) {
 		h := HostStats{Stats: statsOf(u)}
 		if u.PausedUntil > 0 {
-			h.PausedUntil = l.clock.epoch.Add(u.PausedUntil)
+			h.PausedUntil = epoch.Add(u.PausedUntil)
 		}
 		hosts[key] = h
-	}
+	})
 	return hosts
 }

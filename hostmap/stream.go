@@ -3,6 +3,8 @@ package hostmap
 import (
 	"context"
 	"iter"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/batch"
 )
 
 const defaultWindow = 10_000
@@ -41,64 +43,18 @@ func StreamUnordered[T, R any](ctx context.Context, l *Limiter, window int, item
 	return streamOf(ctx, l, window, items, key, task, false)
 }
 
-func streamOf[T, R any](ctx context.Context, l *Limiter, size int, items iter.Seq[T],
+func streamOf[T, R any](ctx context.Context, l *Limiter, window int, items iter.Seq[T],
 	key func(T) string, task func(context.Context, T) (R, error), ordered bool,
 ) iter.Seq2[T, Result[R]] {
 	mustHave(key != nil, task != nil)
 	if items == nil {
 		panic("hostmap: the input sequence is nil")
 	}
-	if size <= 0 {
-		size = defaultWindow
+	if window <= 0 {
+		window = defaultWindow
 	}
+	s := batch.Stream[T, R]{Items: items, Key: key, Task: task, Window: window, Ordered: ordered}
 	return func(yield func(T, Result[R]) bool) {
-		b := newBatch(ctx, l)
-		w := &window[T, R]{batch: b, task: task, size: size, ordered: ordered}
-		w.toPuller.L, w.toLoop.L = &w.mu, &w.mu
-		b.onFailure = w.wake // the context may have ended long before
-		w.puller.Go(func() { w.pull(items, key) })
-		w.drain(yield)
-		b.repeatFailure()
-	}
-}
-
-// pull feeds the window from the input.
-func (w *window[T, R]) pull(items iter.Seq[T], key func(T) string) {
-	defer w.close()
-	w.batch.guard(func() {
-		if w.awaitRoom() {
-			items(func(item T) bool { return w.submit(item, key) && w.awaitRoom() })
-		}
-	}, nil)
-}
-
-func (w *window[T, R]) submit(item T, key func(T) string) bool {
-	e := &entry[T, R]{window: w, input: item}
-	if !w.add(e) {
-		return false
-	}
-	// The guard is inside the wait, so that the loop sees a panic in key.
-	defer w.batch.busy.Done()
-	w.batch.guard(func() {
-		e.Count, e.items, e.key = 1, e, key(item)
-		w.batch.submit(1, &e.job)
-	}, nil)
-	return true
-}
-
-// drain yields the results, and leaves nothing running however the loop ends.
-func (w *window[T, R]) drain(yield func(T, Result[R]) bool) {
-	b := w.batch
-	unwatch := context.AfterFunc(b.ctx, w.wake)
-	defer func() {
-		unwatch()
-		b.cancel()
-		if pulling := w.close(); !pulling {
-			w.puller.Wait() // for the input's deferred calls
-		}
-		b.wait()
-	}()
-	for e := w.next(); e != nil && yield(e.input, e.result); {
-		e = w.next()
+		s.Run(ctx, l.coreOrNew(), func(item T, value R, err error) bool { return yield(item, Result[R]{value, err}) })
 	}
 }

@@ -318,3 +318,20 @@ func TestOneAllocationMoreThanTheBase(t *testing.T) {
 		t.Errorf("%v allocations, and the base has %v", ours, bare)
 	}
 }
+
+func TestObserverPanicAtCancellationReachesTheBodysOwner(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := &transport.Transport{Base: answer(200, 3, text("abc")), Timeout: time.Second}
+		tr.Limiter = testkit.Limiter(t, hostmap.Config{Observe: func(_ context.Context, e hostmap.Event) {
+			if e.Kind == hostmap.Released {
+				panic("observer")
+			}
+		}})
+		resp := send(t, tr, request())
+		time.Sleep(time.Minute)
+		wantInFlight(t, tr, 0)
+		if got := testkit.Panic(func() { _ = resp.Body.Close() }); got != "observer" {
+			t.Errorf("Close panicked with %v", got)
+		}
+	})
+}

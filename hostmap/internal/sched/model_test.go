@@ -1,34 +1,42 @@
-package sched
+package sched_test
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
+	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
 )
 
 // The model is the contract written the slow way: one list of waiters in order
 // of arrival, scanned for each choice, and every count made afresh.
 type model struct {
-	cfg       Config
-	now       Time
+	cfg       sched.Config
+	now       policy.Time
 	waiting   []item
 	running   []item
-	reserved  []place
-	setAside  map[place]int
-	rules     map[string]Rule
-	paused    map[string]Time
-	lastStart map[place]Time
-	parked    map[place]Time
-	levels    [depths]struct {
-		parkedUntil Time
-		maxReserved int
+	rules     map[string]policy.Rule
+	paused    map[string]policy.Time
+	lastStart map[place]policy.Time
+
+	// For a fleet.
+	asked  map[place]int // the slots that each open ask sets aside
+	parked map[place]policy.Time
+	levels [levels]struct {
+		parkedUntil, askedUntil policy.Time
+		maxAsking, freed        int
 	}
 }
 
-const depths = 3
+const (
+	levels    = policy.LastUsualLevel + 1
+	maxAsking = 32
+)
 
 type place struct {
-	depth int
+	level int
 	key   string
 }
 
@@ -37,13 +45,13 @@ type item struct {
 	ticket, index, priority int
 }
 
-func newModel(cfg Config) *model {
+func newModel(cfg sched.Config) *model {
 	m := &model{
-		cfg: cfg, rules: map[string]Rule{}, paused: map[string]Time{},
-		lastStart: map[place]Time{}, parked: map[place]Time{}, setAside: map[place]int{},
+		cfg: cfg, rules: map[string]policy.Rule{}, paused: map[string]policy.Time{},
+		lastStart: map[place]policy.Time{}, parked: map[place]policy.Time{}, asked: map[place]int{},
 	}
 	for i := range m.levels {
-		m.levels[i].maxReserved = maxAsking
+		m.levels[i].maxAsking = maxAsking
 	}
 	return m
 }
@@ -58,39 +66,41 @@ func count[T any](s []T, match func(T) bool) (n int) {
 }
 
 func at(p place) func(item) bool   { return func(it item) bool { return it.place == p } }
-func on(depth int) func(item) bool { return func(it item) bool { return it.depth == depth } }
+func on(level int) func(item) bool { return func(it item) bool { return it.level == level } }
+
+func (m *model) limit(key string) int { return cmp.Or(m.rules[key].Limit, m.cfg.Hosts.PerHost) }
 
 func (m *model) interval(key string) time.Duration {
-	return cmp.Or(m.rules[key].Interval, m.cfg.Interval)
+	return cmp.Or(m.rules[key].Interval, m.cfg.Hosts.Interval)
 }
 
 func (m *model) delayed(p place) bool {
 	last, paced := m.lastStart[p]
-	return m.paused[p.key] > m.now || m.parked[p] > m.now || paced && m.now-last < m.interval(p.key)
+	return m.paused[p.key] > m.now || paced && m.now-last < m.interval(p.key)
 }
 
 func (m *model) hostOpen(p place) bool {
-	return count(m.running, at(p)) < cmp.Or(m.rules[p.key].Limit, m.cfg.PerHost) &&
-		!slices.Contains(m.reserved, p) && !m.delayed(p)
+	return count(m.running, at(p)) < m.limit(p.key) && !m.delayed(p)
 }
 
-func (m *model) levelOpen(depth int) bool {
-	reserved := count(m.reserved, func(p place) bool { return p.depth == depth })
-	lv := m.levels[depth]
-	taken := count(m.running, on(depth))
-	for _, p := range m.reserved {
-		if p.depth == depth {
-			taken += m.setAside[p]
+func (m *model) levelRoom(level int) int { return m.cfg.Global - count(m.running, on(level)) }
+
+func (m *model) levelOpen(level int) bool {
+	asking, setAside := 0, 0
+	for p, n := range m.asked {
+		if p.level == level {
+			asking, setAside = asking+1, setAside+n
 		}
 	}
-	return taken < m.cfg.Global && reserved < lv.maxReserved && lv.parkedUntil <= m.now
+	lv := m.levels[level]
+	return setAside < m.levelRoom(level) && asking < lv.maxAsking && lv.parkedUntil <= m.now
 }
 
 func (m *model) load(p place) int {
 	switch m.cfg.Order {
-	case LeastBusy:
+	case sched.LeastBusy:
 		return count(m.running, at(p))
-	case LongestQueue:
+	case sched.LongestQueue:
 		return -count(m.waiting, at(p))
 	}
 	return 0
@@ -108,23 +118,24 @@ func (m *model) best(match func(item) bool) (best item, found bool) {
 }
 
 func (m *model) next() (item, bool) {
-	for depth := range depths {
-		if !m.levelOpen(depth) {
+	for level := range levels {
+		if !m.levelOpen(level) {
 			continue
 		}
-		if it, ok := m.best(func(it item) bool { return it.depth == depth && m.hostOpen(it.place) }); ok {
+		it, ok := m.best(func(it item) bool {
+			return it.level == level && m.hostOpen(it.place) && m.asked[it.place] == 0 && m.parked[it.place] <= m.now
+		})
+		if ok {
 			return it, true
 		}
 	}
 	return item{}, false
 }
 
-func (m *model) reserve(p place) {
-	m.reserved = append(m.reserved, p)
-	m.setAside[p] = min(count(m.waiting, at(p)), cmp.Or(m.rules[p.key].Limit, m.cfg.PerHost)-count(m.running, at(p)),
-		m.cfg.Global-count(m.running, on(p.depth)))
+func (m *model) ask(p place) {
+	m.asked[p] = min(count(m.waiting, at(p)), m.limit(p.key)-count(m.running, at(p)), m.levelRoom(p.level))
 	if m.interval(p.key) > 0 {
-		m.setAside[p] = 1
+		m.asked[p] = 1
 	}
 }
 
@@ -138,36 +149,43 @@ func (m *model) start(it item) {
 	m.forget()
 }
 
+func (m *model) finish(i int) {
+	p := m.running[i].place
+	m.running = slices.Delete(m.running, i, i+1)
+	delete(m.parked, p)
+	m.levels[p.level].parkedUntil = 0
+	m.levels[p.level].freed++
+}
+
 // usage returns what Hosts should say of key, and whether it should list it.
-func (m *model) usage(key string) (u Usage, inUse bool) {
-	u.Limit = cmp.Or(m.rules[key].Limit, m.cfg.PerHost)
+func (m *model) usage(key string) (u sched.Usage, inUse bool) {
+	u.Limit = m.limit(key)
 	if m.paused[key] > m.now {
 		u.PausedUntil = m.paused[key]
 	}
-	for depth := range depths {
-		p := place{depth, key}
-		c := Counts{count(m.running, at(p)), count(m.waiting, at(p))}
-		u.add(depth, c)
-		inUse = inUse || c != Counts{} || m.delayed(p) || slices.Contains(m.reserved, p)
+	for level := range levels {
+		p := place{level, key}
+		running, waiting, sum := count(m.running, at(p)), count(m.waiting, at(p)), &u.Deeper
+		if level == 0 {
+			sum = &u.Top
+		}
+		sum.Running += running
+		sum.Waiting += waiting
+		inUse = inUse || running+waiting+m.asked[p] > 0 || m.delayed(p)
 	}
-	return u, inUse || m.rules[key] != Rule{}
+	return u, inUse || m.rules[key] != policy.Rule{}
 }
 
 // forget drops what the contract says is not kept.
 func (m *model) forget() {
-	for p := range m.parked {
-		if count(m.waiting, at(p)) == 0 {
-			delete(m.parked, p)
+	maps.DeleteFunc(m.parked, func(p place, _ policy.Time) bool { return count(m.waiting, at(p)) == 0 })
+	for level := range levels {
+		if count(m.waiting, on(level)) == 0 {
+			m.levels[level].parkedUntil = 0
 		}
 	}
-	for depth := range depths {
-		if count(m.waiting, on(depth)) == 0 {
-			m.levels[depth].parkedUntil = 0
-		}
-	}
-	for p := range m.lastStart {
-		if _, inUse := m.usage(p.key); !inUse {
-			delete(m.lastStart, p)
-		}
-	}
+	maps.DeleteFunc(m.lastStart, func(p place, _ policy.Time) bool {
+		_, inUse := m.usage(p.key)
+		return !inUse
+	})
 }

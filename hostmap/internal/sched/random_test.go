@@ -1,25 +1,32 @@
-package sched
+package sched_test
 
 import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/fleet"
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
+	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
 )
+
+// tick is the scripts' unit of time, and the least that a fleet parks for.
+const tick = time.Millisecond
 
 // A script feeds the same random events to a scheduler and to the model.
 type script struct {
 	*testing.T
 	rng      *rand.Rand
-	s        *Scheduler[int]
+	s        *sched.Scheduler[int]
+	fleet    *fleet.Fleet[int] // if not nil, each start is asked for first
 	m        *model
 	keys     []string
-	tickets  []*Ticket[int]
+	tickets  []*sched.Ticket[int]
+	asks     []ask
 	features bool // priorities, rules, pauses and time
-	fleet    bool // each start is reserved first
 	starts   int
 }
 
@@ -39,19 +46,19 @@ func TestMatchesPlainScan(t *testing.T) {
 
 func runScript(t *testing.T, mode string, seed uint64) (starts int) {
 	rng := rand.New(rand.NewPCG(seed, 1))
-	x := &script{T: t, rng: rng, features: mode != "caps", fleet: mode == "fleet"}
-	cfg := Config{Global: 1 + rng.IntN(8), PerHost: 1 + rng.IntN(3)}
-	// The long key is never cached, so it is made anew each time it falls idle.
-	x.keys = []string{"a", strings.Repeat("b", maxCachedKey+1), "c", "d", "e", "f", "g", "h"}[:2+rng.IntN(7)]
-	events := []func(){x.arrive, x.arrive, x.arriveBatch, x.finish, x.finish, x.finish, x.finish, x.cancel}
+	x := &script{T: t, rng: rng, features: mode != "caps"}
+	cfg := sched.Config{Global: 1 + rng.IntN(8), Hosts: policy.Config{PerHost: 1 + rng.IntN(3)}}
+	x.keys = []string{"a", sched.LongKey, "c", "d", "e", "f", "g", "h"}[:2+rng.IntN(7)]
+	events := []func(){x.arrive, x.arrive, x.arriveBatch, x.finish, x.finish, x.finish, x.finish, x.withdraw}
 	if x.features {
-		cfg.Order, cfg.Interval = Order(rng.IntN(3)), time.Duration(rng.IntN(2)*rng.IntN(6))
+		cfg.Order, cfg.Hosts.Interval = sched.Order(rng.IntN(3)), time.Duration(rng.IntN(2)*rng.IntN(6))*tick
 		events = append(events, x.advance, x.advance, x.setRule, x.pause)
 	}
-	if x.fleet {
+	x.s, x.m = sched.New[int](cfg), newModel(cfg)
+	if mode == "fleet" {
+		x.fleet = fleet.New(x.s)
 		events = append(events, x.answer, x.answer, x.answer, x.answer, x.answer)
 	}
-	x.s, x.m = New[int](cfg), newModel(cfg)
 	for range 300 {
 		events[rng.IntN(len(events))]()
 		x.m.forget()
@@ -63,26 +70,29 @@ func runScript(t *testing.T, mode string, seed uint64) (starts int) {
 
 func (x *script) key() string { return x.keys[x.rng.IntN(len(x.keys))] }
 
+func (x *script) ticks(most int) time.Duration { return time.Duration(1+x.rng.IntN(most)) * tick }
+
 func (x *script) duration() time.Duration {
 	if x.rng.IntN(100) == 0 {
-		return Never
+		return policy.Never
 	}
-	return time.Duration(1 + x.rng.IntN(10))
+	return x.ticks(10)
 }
 
 func (x *script) arrive() {
-	p := place{x.rng.IntN(depths), x.key()}
-	if !x.fleet {
-		want := x.m.levelOpen(p.depth) && x.m.hostOpen(p)
-		if got := x.s.TryStart(x.s.Lane(p.depth, p.key)); got != want {
-			x.Fatalf("TryStart(%v) = %v", p, got)
+	p := place{x.rng.IntN(levels), x.key()}
+	if x.fleet == nil {
+		lane, want := x.s.Lane(p.level, p.key), x.m.levelOpen(p.level) && x.m.hostOpen(p)
+		if got := x.s.CanStart(lane); got != want {
+			x.Fatalf("CanStart(%v) = %v", p, got)
 		}
 		if want {
+			x.s.Start(lane)
 			x.m.start(item{place: p, ticket: -1})
 			return
 		}
 	}
-	x.enqueue(p.depth, []string{p.key})
+	x.enqueue(p.level, []string{p.key})
 }
 
 func (x *script) arriveBatch() {
@@ -90,29 +100,38 @@ func (x *script) arriveBatch() {
 	for i := range keys {
 		keys[i] = x.key()
 	}
-	x.enqueue(x.rng.IntN(depths), keys)
+	x.enqueue(x.rng.IntN(levels), keys)
 }
 
-func (x *script) enqueue(depth int, keys []string) {
+// enqueue dispatches after each ticket, and nothing may start until the last.
+func (x *script) enqueue(level int, keys []string) {
 	priority := 0
 	if x.features {
 		priority = x.rng.IntN(3) - 1
 	}
-	arrival, links := x.s.Arrive(len(keys)), make([]int, len(keys))
-	byKey, last, first := map[string]*Ticket[int]{}, map[string]int{}, len(x.tickets)
-	for i, key := range keys {
-		if byKey[key] == nil {
-			byKey[key] = &Ticket[int]{Owner: len(x.tickets), Priority: priority, Arrival: arrival, Item: i, Links: links}
-			x.tickets = append(x.tickets, byKey[key])
-		} else {
-			links[last[key]] = i
+	arrival, links, ids := x.s.Arrive(len(keys)), make([]int, len(keys)), map[string]int{}
+	x.s.BeginArrival(level, arrival)
+	for first, key := range keys {
+		if _, done := ids[key]; done {
+			continue
 		}
-		last[key] = i
-		byKey[key].Count++
-		x.m.waiting = append(x.m.waiting, item{place{depth, key}, byKey[key].Owner, i, priority})
+		n, last := 0, first
+		for i := first; i < len(keys); i++ {
+			if keys[i] == key {
+				links[last], last, n = i, i, n+1
+			}
+		}
+		t := &sched.Ticket[int]{Owner: len(x.tickets)}
+		ids[key], x.tickets = t.Owner, append(x.tickets, t)
+		t.Chain(first, n, &links)
+		x.s.Enqueue(x.s.Lane(level, key), t, priority, arrival)
+		if x.fleet == nil && x.s.Next() != nil {
+			x.Fatal("an item can start before its arrival is complete")
+		}
 	}
-	for _, t := range x.tickets[first:] {
-		x.s.Enqueue(x.s.Lane(depth, keys[t.Item]), t)
+	x.s.EndArrival(level, arrival)
+	for i, key := range keys {
+		x.m.waiting = append(x.m.waiting, item{place{level, key}, ids[key], i, priority})
 	}
 }
 
@@ -121,117 +140,122 @@ func (x *script) finish() {
 		return
 	}
 	i := x.rng.IntN(len(x.m.running))
-	p := x.m.running[i].place
-	x.m.running = slices.Delete(x.m.running, i, i+1)
-	delete(x.m.parked, p)
-	x.m.levels[p.depth].parkedUntil = 0
-	x.s.Finish(x.s.Lane(p.depth, p.key))
+	lane := x.s.Lane(x.m.running[i].level, x.m.running[i].key)
+	x.m.finish(i)
+	if x.fleet != nil {
+		x.fleet.Finishing(lane)
+	}
+	x.s.Finish(lane)
 }
 
-func (x *script) cancel() {
+func (x *script) withdraw() {
 	if len(x.tickets) == 0 {
 		return
 	}
-	id, before := max(0, len(x.tickets)-1-x.rng.IntN(12)), len(x.m.waiting)
-	x.m.waiting = slices.DeleteFunc(x.m.waiting, func(it item) bool { return it.ticket == id })
-	if got, want := x.s.Cancel(x.tickets[id]), len(x.m.waiting) < before; got != want {
-		x.Fatalf("Cancel(%d) = %v", id, got)
+	id := max(0, len(x.tickets)-1-x.rng.IntN(12))
+	var want []int
+	x.m.waiting = slices.DeleteFunc(x.m.waiting, func(it item) bool {
+		if it.ticket == id {
+			want = append(want, it.index)
+		}
+		return it.ticket == id
+	})
+	var got []int
+	t := x.tickets[id]
+	if lane := t.Lane(); lane != nil {
+		level := lane.Level()
+		if x.s.Withdraw(t); x.fleet != nil {
+			x.fleet.Left(lane, level)
+		}
+		got = slices.Collect(t.Items)
+	}
+	if !slices.Equal(got, want) {
+		x.Fatalf("withdrew %v of ticket %d, want %v", got, id, want)
 	}
 }
 
 // advance also checks that nothing could have started before the next alarm.
 func (x *script) advance() {
-	to := x.m.now + time.Duration(1+x.rng.IntN(6))
-	if quiet := min(to, x.s.NextAlarm()-1); quiet > x.m.now {
+	to, alarm := x.m.now+x.ticks(6), x.s.NextAlarm()
+	if x.fleet != nil {
+		alarm = min(alarm, x.fleet.NextAlarm())
+	}
+	if quiet := min(to, alarm-1); quiet > x.m.now {
 		x.m.now = quiet
 		if it, ok := x.m.next(); ok {
 			x.Fatalf("%v can start at %d, before the alarm", it, quiet)
 		}
 	}
 	x.m.now = to
-	x.s.Advance(to)
+	if x.s.Advance(to); x.fleet != nil {
+		x.fleet.Advance()
+	}
 }
 
 func (x *script) setRule() {
-	key, r := x.key(), Rule{}
+	key, r := x.key(), policy.Rule{}
 	if x.rng.IntN(2) == 0 {
-		r = Rule{Limit: x.rng.IntN(5), Interval: time.Duration(x.rng.IntN(2)) * x.duration()}
+		r = policy.Rule{Limit: x.rng.IntN(5), Interval: time.Duration(x.rng.IntN(2)) * x.duration()}
 	}
 	x.m.rules[key] = r
-	maps.DeleteFunc(x.m.parked, func(p place, _ Time) bool { return p.key == key })
-	x.s.SetRule(key, r)
+	maps.DeleteFunc(x.m.parked, func(p place, _ policy.Time) bool { return p.key == key })
+	x.s.Change(key, func(h *policy.Host, _ policy.Time) { h.SetRule(r) })
+	if x.fleet != nil {
+		for lane := range x.s.Lanes(key) {
+			x.fleet.Unpark(lane)
+		}
+	}
 }
 
 func (x *script) pause() {
 	key, d := x.key(), x.duration()
-	x.m.paused[key] = max(x.m.paused[key], After(x.m.now, d))
-	x.s.Pause(key, d)
-}
-
-func (x *script) answer() {
-	if len(x.m.reserved) == 0 {
-		return
-	}
-	i := x.rng.IntN(len(x.m.reserved))
-	p, d := x.m.reserved[i], time.Duration(1+x.rng.IntN(5))
-	x.m.reserved = slices.Delete(x.m.reserved, i, i+1)
-	lane, lv := x.s.Lane(p.depth, p.key), &x.m.levels[p.depth]
-	lv.maxReserved = min(lv.maxReserved+1, maxAsking)
-	switch x.rng.IntN(6) {
-	case 0:
-		x.m.parked[p] = x.m.now + d
-		x.s.ParkLane(lane, d, 0)
-	case 1:
-		lv.parkedUntil, lv.maxReserved = x.m.now+d, 1
-		x.s.ParkLevel(lane, d)
-	default:
-		it, want := x.m.best(at(p))
-		want = want && x.m.hostOpen(p)
-		if got := x.s.Confirm(lane); got != want {
-			x.Fatalf("Confirm(%v) = %v", p, got)
-		}
-		if want {
-			x.start(lane, it)
-		}
-	}
+	x.m.paused[key] = max(x.m.paused[key], policy.After(x.m.now, d))
+	x.s.Change(key, func(h *policy.Host, now policy.Time) { h.Pause(now, d) })
 }
 
 func (x *script) dispatch() {
 	for {
-		lane := x.s.Next()
+		var lane *sched.Lane[int]
+		var a *fleet.Ask[int]
+		if x.fleet == nil {
+			lane = x.s.Next()
+		} else if a = x.fleet.Next(); a != nil {
+			lane = a.Lane
+		}
 		want, ok := x.m.next()
 		switch {
 		case lane == nil && !ok:
 			return
 		case lane == nil || !ok || want.place != place{lane.Level(), lane.Key()}:
 			x.Fatalf("Next() = %+v, and the scan found %v, %v", lane, want, ok)
-		case x.fleet:
-			x.s.Reserve(lane)
-			x.m.reserve(want.place)
+		case a != nil:
+			x.asks = append(x.asks, ask{a, x.m.now, x.m.circumstances(want.place), x.m.levels[want.level].freed})
+			x.m.ask(want.place)
 		default:
 			x.start(lane, want)
 		}
 	}
 }
 
-func (x *script) start(lane *Lane[int], want item) {
-	if t, i := x.s.Start(lane); t.Owner != want.ticket || i != want.index {
+func (x *script) start(lane *sched.Lane[int], want item) {
+	if t, i := x.s.Pop(lane); t.Owner != want.ticket || i != want.index {
 		x.Fatalf("started item %d of ticket %d, want %+v", i, t.Owner, want)
 	}
+	x.s.Start(lane)
 	x.m.start(want)
 	x.starts++
 }
 
 func (x *script) compare() {
-	want, total := map[string]Usage{}, Usage{Limit: x.m.cfg.Global}
+	want, total := map[string]sched.Usage{}, sched.Usage{Limit: x.m.cfg.Global}
 	for _, key := range x.keys {
 		if u, inUse := x.m.usage(key); inUse {
 			want[key] = u
-			total.add(0, u.Top)
-			total.add(1, u.Deeper)
 		}
 	}
-	if got := maps.Collect(x.s.Hosts); !maps.Equal(got, want) {
+	total.Top = sched.Counts{Running: count(x.m.running, on(0)), Waiting: count(x.m.waiting, on(0))}
+	total.Deeper = sched.Counts{Running: len(x.m.running) - total.Top.Running, Waiting: len(x.m.waiting) - total.Top.Waiting}
+	if got := maps.Collect(x.s.Hosts(x.m.now)); !maps.Equal(got, want) {
 		x.Fatalf("Hosts = %v, want %v", got, want)
 	}
 	if got := x.s.Usage(); got != total {

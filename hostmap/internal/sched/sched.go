@@ -1,12 +1,15 @@
 // Package sched decides who starts next. It is a state machine with no lock,
-// clock or goroutine: its caller reports an event, then calls Start for as
-// long as Next returns a lane.
+// clock or goroutine: its caller reports an event, then calls Pop and Start for
+// as long as Next returns a lane.
 //
 // The choice has two steps, each a heap: a level picks the best of its lanes
 // that have room, and that lane picks its best ticket.
 package sched
 
-import "time"
+import (
+	"github.com/hostlimit/hostlimit/hostmap/internal/heap"
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
+)
 
 // Order ranks the lanes whose best tickets have the same priority.
 type Order int
@@ -18,154 +21,157 @@ const (
 	LongestQueue
 )
 
-// Config holds the caps, which must be positive, and the defaults for hosts.
+// Config holds the global cap, which must be positive, the order, and the
+// defaults for hosts.
 type Config struct {
-	Global, PerHost int
-	Interval        time.Duration
-	Order           Order
+	Global int
+	Order  Order
+	Hosts  policy.Config
 }
 
 // A Scheduler queues tickets that belong to owners of type W.
 //
 // Between calls:
 //   - a lane is in its level's ready heap exactly if it has a waiter and is open;
-//   - a host is in alarms exactly if one of its times lies after now;
+//   - a level that could start something lies between firstTouched and lastTouched;
+//   - a host with a time to come has an alarm, at that time or before it;
 //   - a host is in hosts exactly if it is in use or in the cache;
 //   - a level's counts are the sums of its lanes' counts.
 type Scheduler[W any] struct {
-	cfg        Config
-	levels     []*level[W]
-	alarms     heap[*host[W]]
-	now        Time
-	pacedRules int // rules that have an interval
-	hosts      table[W]
-	arrivals   int64
+	global   int
+	order    Order
+	settings policy.Settings
+
+	levels                    []*level[W]
+	firstTouched, lastTouched int
+	hosts                     table[W]
+	alarms                    heap.Heap[*host[W]]
+	now                       policy.Time
+	arrivals                  int64
 }
 
 // A level is one set of counts under the full caps.
 type level[W any] struct {
 	Counts
-	depth int
-	ready heap[*Lane[W]]
-	freed uint64
-
-	// For reservations alone.
-	reserved          int // slots set aside
-	asking, maxAsking int // lanes that have some
-	parkedUntil       Time
-	askedUntil        Time // how far ahead refused asks have used up their share of time
-}
-
-// A Lane is one host on one level. It is valid while it has work running,
-// waiting or reserved.
-type Lane[W any] struct {
-	Counts
-	queue       heap[*Ticket[W]]
-	ready       node[*Lane[W]]
-	level       *level[W]
-	host        *host[W]
-	sibling     *Lane[W] // the same host on another level
-	lastStart   Time     // set only if paced
-	parkedUntil Time
-	reserved    int
-	paced       bool
+	number     int
+	ready      heap.Heap[*Lane[W]]
+	incomplete []int64 // arrivals whose tickets are still being queued
 }
 
 // Counts are the slots that are held and the items that are queued.
 type Counts struct{ Running, Waiting int }
 
-// Key returns the lane's key, which shares no memory with a caller's string.
-func (l *Lane[W]) Key() string { return l.host.key }
-
-// Level returns the depth of the lane's level.
-func (l *Lane[W]) Level() int { return l.level.depth }
-
 // New returns an empty scheduler.
-func New[W any](cfg Config) *Scheduler[W] {
-	return &Scheduler[W]{cfg: cfg}
+func New[W any](c Config) *Scheduler[W] {
+	return &Scheduler[W]{global: c.Global, order: c.Order, settings: policy.Settings{Config: c.Hosts}, lastTouched: -1}
 }
 
-// Lane returns the lane for key at a depth. The caller must go on to start or
-// queue work there, unless the lane already has some.
-func (s *Scheduler[W]) Lane(depth int, key string) *Lane[W] {
-	for len(s.levels) <= depth {
-		s.levels = append(s.levels, &level[W]{depth: len(s.levels), maxAsking: maxAsking})
+func (s *Scheduler[W]) level(number int) *level[W] {
+	for len(s.levels) <= number {
+		s.levels = append(s.levels, &level[W]{number: len(s.levels)})
 	}
-	return s.hosts.get(key).lane(s.levels[depth])
+	return s.levels[number]
 }
 
-// TryStart takes a slot for a newcomer, if there is room. Next must have
-// returned nil since the last event, or the newcomer would jump the queue.
-func (s *Scheduler[W]) TryStart(l *Lane[W]) bool {
-	if !s.levelOpen(l.level) || !s.open(l) {
-		return false
+// LevelRoom returns how many more the global cap lets start on a level that has
+// been used.
+func (s *Scheduler[W]) LevelRoom(number int) int { return s.global - s.levels[number].Running }
+
+// LevelWaiting returns how many items wait on a level that has been used.
+func (s *Scheduler[W]) LevelWaiting(number int) int { return s.levels[number].Waiting }
+
+// Touch has Next look at a level again. Next looks only at levels where
+// something has happened, so that unused ones cost nothing.
+func (s *Scheduler[W]) Touch(number int) {
+	if !s.Touched() {
+		s.firstTouched, s.lastTouched = number, number
+		return
 	}
-	s.occupy(l)
-	return true
+	s.firstTouched, s.lastTouched = min(s.firstTouched, number), max(s.lastTouched, number)
 }
+
+// Touched reports whether Next has any level to look at.
+func (s *Scheduler[W]) Touched() bool { return s.firstTouched <= s.lastTouched }
 
 // Next returns the lane whose turn it is, or nil if nothing can start.
 func (s *Scheduler[W]) Next() *Lane[W] {
-	for _, lv := range s.levels {
-		if len(lv.ready) > 0 && s.levelOpen(lv) {
-			return lv.ready[0].of
+	for ; s.Touched(); s.firstTouched++ {
+		lv := s.levels[s.firstTouched]
+		if len(lv.ready) > 0 && lv.Running < s.global && !lv.awaitsArrival() {
+			return lv.ready[0].Of
 		}
 	}
 	return nil
 }
 
-// Finish frees one of the lane's slots. That is news which ends any parking.
+// SkipLevel has Next pass over the level of the lane that it just returned,
+// until that level is touched again.
+func (s *Scheduler[W]) SkipLevel() { s.firstTouched++ }
+
+// CanStart reports whether a newcomer can start without queuing: it has room,
+// and would pass nobody.
+func (s *Scheduler[W]) CanStart(l *Lane[W]) bool {
+	lv := l.level
+	return lv.Running < s.global && len(lv.ready) == 0 && l.Waiting == 0 && s.Open(l)
+}
+
+// Start takes one of the lane's slots, after CanStart or Pop.
+func (s *Scheduler[W]) Start(l *Lane[W]) {
+	l.Running++
+	l.level.Running++
+	if l.host.managed != nil {
+		l.host.managed.Start(s.now, l.describe())
+	}
+	s.update(l)
+}
+
+// Finish frees one of the lane's slots.
 func (s *Scheduler[W]) Finish(l *Lane[W]) {
 	if l.Running == 0 {
 		panic("sched: more slots freed than taken")
 	}
+	lv := l.level
 	l.Running--
-	l.level.Running--
-	l.level.freed++
-	l.parkedUntil, l.level.parkedUntil = 0, 0
+	lv.Running--
+	if len(lv.ready) > 0 {
+		s.Touch(lv.number)
+	}
 	s.update(l)
-}
-
-func (s *Scheduler[W]) occupy(l *Lane[W]) {
-	l.Running++
-	l.level.Running++
-	l.lastStart, l.paced = s.now, s.interval(l.host) > 0
-	s.update(l)
-}
-
-func (s *Scheduler[W]) levelOpen(lv *level[W]) bool {
-	return lv.Running+lv.reserved < s.cfg.Global && lv.asking < lv.maxAsking && lv.parkedUntil <= s.now
-}
-
-func (s *Scheduler[W]) open(l *Lane[W]) bool {
-	return l.Running < s.limit(l.host) && l.reserved == 0 && s.notBefore(l) <= s.now
 }
 
 // update restores the invariants after a change to one lane.
 func (s *Scheduler[W]) update(l *Lane[W]) {
-	if l.Waiting > 0 || l.ready.pos != 0 {
-		s.rank(l)
-	}
-	if h := l.host; h.alarm.pos != 0 || s.notBefore(l) > s.now {
+	h := l.host
+	switch {
+	case h.managed != nil:
 		s.review(h)
-	} else if !h.inUse() {
-		s.hosts.retire(h)
+	case l.Waiting > 0 || l.ready.InHeap():
+		s.rank(l, l.Running < s.settings.PerHost)
+	}
+	if !l.inUse() {
+		h.dropIfDeep(l)
+		s.retireIfUnused(h)
 	}
 }
 
-// rank gives the lane its place in the ready heap, or takes it out.
-func (s *Scheduler[W]) rank(l *Lane[W]) {
-	if l.Waiting == 0 || !s.open(l) {
-		l.level.ready.remove(&l.ready)
-		return
+// rank gives the lane its place in the ready heap, or takes it out. hasRoom
+// says whether its host allows a start now.
+func (s *Scheduler[W]) rank(l *Lane[W], hasRoom bool) {
+	lv := l.level
+	if l.Waiting == 0 || l.held || !hasRoom {
+		lv.ready.Remove(&l.ready)
+	} else {
+		head := l.queue[0]
+		r := heap.Rank{Priority: head.Rank.Priority, Seq: head.Rank.Seq + int64(head.Of.item)}
+		switch s.order {
+		case LeastBusy:
+			r.Load = int64(l.Running)
+		case LongestQueue:
+			r.Load = -int64(l.Waiting)
+		}
+		lv.ready.Set(&l.ready, r)
 	}
-	head := l.queue[0].of
-	r := rank{priority: head.Priority, seq: head.Arrival + int64(head.Item)}
-	switch s.cfg.Order {
-	case LeastBusy:
-		r.load = l.Running
-	case LongestQueue:
-		r.load = -l.Waiting
+	if len(lv.ready) > 0 {
+		s.Touch(lv.number)
 	}
-	l.level.ready.set(&l.ready, r)
 }

@@ -1,78 +1,116 @@
 package sched
 
+import (
+	"slices"
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/heap"
+)
+
 // A Ticket stands for the items of one arrival that wait for one host. They
 // are a chain of indexes, so that a million items need no million objects.
-//
-// The caller sets the exported fields and queues the ticket. From then on, the
-// scheduler moves Item and Count along as items start.
+// The zero Ticket has one item, with index 0.
 type Ticket[W any] struct {
-	Owner    W
-	Priority int
-	Arrival  int64 // from Arrive
-	Item     int   // the first item that has not started
-	Count    int   // how many have not
-	Links    []int // Links[i] is the item after i; unused for a single item
+	Owner W
+	Since time.Duration // when it arrived, by a clock of the caller's; not read here
 
-	lane     *Lane[W] // nil unless queued
-	queuedAt Time
-	node     node[*Ticket[W]]
+	item  int      // the first that has not started
+	more  int      // how many come after it
+	links *[]int   // (*links)[i] is the item after i
+	lane  *Lane[W] // nil unless queued
+	node  heap.Node[*Ticket[W]]
 }
 
+// Chain makes the ticket stand for n items: first, and those that links leads to.
+func (t *Ticket[W]) Chain(first, n int, links *[]int) {
+	t.item, t.more, t.links = first, n-1, links
+}
+
+// Items yields the items of a ticket that was withdrawn, or never queued.
+func (t *Ticket[W]) Items(yield func(int) bool) {
+	item := t.item
+	for left := t.more; yield(item) && left > 0; left-- {
+		item = (*t.links)[item]
+	}
+}
+
+// Lane returns the lane where the ticket waits, or nil.
+func (t *Ticket[W]) Lane() *Lane[W] { return t.lane }
+
 // Arrive reserves n places in the order of arrival, for items 0 to n-1.
-func (s *Scheduler[W]) Arrive(n int) int64 {
+func (s *Scheduler[W]) Arrive(n int) (arrival int64) {
 	s.arrivals += int64(n)
 	return s.arrivals - int64(n)
 }
 
 // Enqueue makes the ticket's items wait on the lane.
-func (s *Scheduler[W]) Enqueue(l *Lane[W], t *Ticket[W]) {
-	t.lane, t.queuedAt, t.node.of = l, s.now, t
+func (s *Scheduler[W]) Enqueue(l *Lane[W], t *Ticket[W], priority int, arrival int64) {
+	t.lane, t.node.Of = l, t
 	// No other ticket of this lane lies between two of t's items, so t keeps
 	// this rank as they start.
-	l.queue.set(&t.node, rank{priority: t.Priority, seq: t.Arrival})
-	l.addWaiting(t.Count)
+	l.queue.Set(&t.node, heap.Rank{Priority: priority, Seq: arrival})
+	l.addWaiting(1 + t.more)
 	s.update(l)
 }
 
-// Start gives a slot to the lane's best item, and returns it with its ticket.
-func (s *Scheduler[W]) Start(l *Lane[W]) (t *Ticket[W], item int) {
-	t = l.queue[0].of
-	item = t.Item
-	if t.Count--; t.Count > 0 {
-		t.Item = t.Links[item]
+// Pop takes the lane's best item out of the queue. Start must follow.
+func (s *Scheduler[W]) Pop(l *Lane[W]) (t *Ticket[W], item int) {
+	t = l.queue[0].Of
+	item = t.item
+	if t.more > 0 {
+		t.item = (*t.links)[item]
+		t.more--
 	} else {
 		t.leave()
 	}
 	l.addWaiting(-1)
-	s.occupy(l)
 	return t, item
 }
 
-// Cancel withdraws the ticket's waiting items, and reports whether it had any.
-// Item and Count still say which they were.
-func (s *Scheduler[W]) Cancel(t *Ticket[W]) bool {
+// Withdraw takes a queued ticket's items out of the queue.
+func (s *Scheduler[W]) Withdraw(t *Ticket[W]) {
 	l := t.lane
-	if l == nil {
-		return false
-	}
 	t.leave()
-	l.addWaiting(-t.Count)
+	l.addWaiting(-1 - t.more)
 	s.update(l)
-	return true
 }
 
 func (t *Ticket[W]) leave() {
-	t.lane.queue.remove(&t.node)
+	t.lane.queue.Remove(&t.node)
 	t.lane = nil
 }
 
-// addWaiting also ends the parking of a lane or level that has no waiter left,
-// so that parking keeps nothing in memory.
 func (l *Lane[W]) addWaiting(n int) {
-	if l.Waiting += n; l.Waiting == 0 {
-		l.parkedUntil = 0
+	l.Waiting += n
+	l.level.Waiting += n
+}
+
+// Tickets returns the tickets that wait on the lane, in no order.
+func (l *Lane[W]) Tickets() []*Ticket[W] {
+	tickets := make([]*Ticket[W], len(l.queue))
+	for i, cell := range l.queue {
+		tickets[i] = cell.Of
 	}
-	if l.level.Waiting += n; l.level.Waiting == 0 {
-		l.level.parkedUntil = 0
-	}
+	return tickets
+}
+
+// BeginArrival lets the tickets of one arrival be queued between other events,
+// with the effect of queuing them in one step. Until EndArrival, the level
+// starts only what goes before all of those that have been queued.
+func (s *Scheduler[W]) BeginArrival(level int, arrival int64) {
+	lv := s.level(level)
+	lv.incomplete = append(lv.incomplete, arrival)
+}
+
+// EndArrival says that all the arrival's tickets are queued.
+func (s *Scheduler[W]) EndArrival(level int, arrival int64) {
+	lv := s.levels[level]
+	lv.incomplete = slices.DeleteFunc(lv.incomplete, func(a int64) bool { return a == arrival })
+	s.Touch(level)
+}
+
+// awaitsArrival reports whether the best ticket that is ready belongs to an
+// incomplete arrival. One that is yet to be queued could be better still.
+func (lv *level[W]) awaitsArrival() bool {
+	return len(lv.incomplete) > 0 && slices.Contains(lv.incomplete, lv.ready[0].Of.queue[0].Rank.Seq)
 }

@@ -1,15 +1,21 @@
 package sched
 
+import (
+	"iter"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
+)
+
 // Usage describes a whole scheduler, or one host.
 type Usage struct {
 	Limit       int
-	Top, Deeper Counts // depth 0, and the sum of all other depths
-	PausedUntil Time   // zero unless the host is paused
+	Top, Deeper Counts // level 0, and the sum of all other levels
+	policy.Status
 }
 
-func (u *Usage) add(depth int, c Counts) {
+func (u *Usage) add(level int, c Counts) {
 	sum := &u.Deeper
-	if depth == 0 {
+	if level == 0 {
 		sum = &u.Top
 	}
 	sum.Running += c.Running
@@ -18,28 +24,31 @@ func (u *Usage) add(depth int, c Counts) {
 
 // Usage returns the totals.
 func (s *Scheduler[W]) Usage() Usage {
-	u := Usage{Limit: s.cfg.Global}
+	u := Usage{Limit: s.global}
 	for _, lv := range s.levels {
-		u.add(lv.depth, lv.Counts)
+		u.add(lv.number, lv.Counts)
 	}
 	return u
 }
 
-// Hosts yields each host that is in use.
-func (s *Scheduler[W]) Hosts(yield func(string, Usage) bool) {
-	for key, h := range s.hosts.byKey {
-		if !h.inUse() {
-			continue
-		}
-		u := Usage{Limit: s.limit(h)}
-		if h.pausedUntil > s.now {
-			u.PausedUntil = h.pausedUntil
-		}
-		for l := range h.lanes {
-			u.add(l.level.depth, l.Counts)
-		}
-		if !yield(key, u) {
-			return
+// Hosts yields each host that is in use at now, which may lie after the last
+// Advance. It changes nothing.
+func (s *Scheduler[W]) Hosts(now policy.Time) iter.Seq2[string, Usage] {
+	return func(yield func(string, Usage) bool) {
+		for key, h := range s.hosts.byKey {
+			u, inUse := Usage{Limit: s.settings.PerHost}, h.hasWork()
+			m := h.managed
+			if m != nil {
+				v := m.Allow(now, policy.Lane{})
+				u.Limit, u.Status = v.Limit, v.Status
+				inUse = inUse || m.Pinned() || m.Due(now) != policy.Never
+			}
+			for l := range h.lanes {
+				u.add(l.level.number, l.Counts)
+			}
+			if inUse && !yield(key, u) {
+				return
+			}
 		}
 	}
 }

@@ -1,0 +1,93 @@
+package admit
+
+import (
+	"context"
+	"time"
+)
+
+// Acquire waits for a slot on level 0.
+func (l *Limiter) Acquire(ctx context.Context, key string) (Slot, error) {
+	since := l.Stamp()
+	s, err := l.acquire(ctx, key, since)
+	if err != nil {
+		l.Abandoned(ctx, key, false, since)
+		return Slot{}, err
+	}
+	if l.cfg.Observe != nil {
+		s.admittedOrRelease(ctx, since)
+	}
+	return s, nil
+}
+
+func (l *Limiter) acquire(ctx context.Context, key string, since time.Duration) (Slot, *RefusalError) {
+	if ctx.Err() != nil {
+		return Slot{}, &RefusalError{Key: key, Cause: WhyEnded(ctx)}
+	}
+	priority := PriorityOf(ctx)
+
+	l.mu.Lock()
+	l.advanceLocked()
+	ln := l.sched.Lane(0, key)
+	switch {
+	case l.fleet == nil && l.sched.CanStart(ln):
+		s := l.startLocked(ln, nil)
+		l.dispatchAndUnlock(nil)
+		return s, nil
+	case l.queueFullLocked(ln):
+		l.dispatchAndUnlock(nil)
+		return Slot{}, &RefusalError{Key: key, Cause: ErrQueueFull}
+	}
+	c := &caller{answered: make(chan struct{})}
+	c.ticket.Owner, c.ticket.Since = c, since
+	l.sched.Enqueue(ln, &c.ticket, priority, l.sched.Arrive(1))
+	l.dispatchAndUnlock(nil)
+	return l.await(ctx, c, key)
+}
+
+// A caller is a goroutine that waits in Acquire.
+type caller struct {
+	ticket   Ticket
+	answered chan struct{} // closed once slot or err is set
+	slot     Slot
+	err      *RefusalError
+}
+
+func (c *caller) Admit(g Grant) {
+	c.slot = g.Slot
+	close(c.answered)
+}
+
+func (c *caller) Refuse(r Refusal) {
+	c.err = r.Err
+	close(c.answered)
+}
+
+// await waits out a race of three: a grant, a refusal by the limiter, and the
+// end of ctx. The last one only withdraws the ticket, so exactly one answer
+// comes in every case.
+func (l *Limiter) await(ctx context.Context, c *caller, key string) (Slot, *RefusalError) {
+	ended := ctx.Done()
+	if ended != nil {
+		select {
+		case <-c.answered:
+		case <-ended:
+			l.Withdraw(&c.ticket, WhyEnded(ctx))
+		}
+	}
+	<-c.answered
+	if c.err == nil && ctx.Err() != nil {
+		// The grant came first, but an ended context must take nothing.
+		c.slot.Release(nil)
+		return Slot{}, &RefusalError{Key: key, Cause: WhyEnded(ctx)}
+	}
+	return c.slot, c.err
+}
+
+// admittedOrRelease tells the observer. If that panics, the caller never gets the slot,
+// so it is released here.
+func (s Slot) admittedOrRelease(ctx context.Context, since time.Duration) {
+	unclaimed := s
+	defer func() { unclaimed.Release(nil) }()
+	s.Admitted(ctx, since)
+	unclaimed = Slot{}
+}

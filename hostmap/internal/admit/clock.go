@@ -1,0 +1,102 @@
+package admit
+
+import (
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
+)
+
+// A Clock is the source of time. Only tests use another than SystemClock.
+type Clock interface {
+	// Now returns the time since some fixed moment.
+	Now() time.Duration
+	// AfterFunc is time.AfterFunc, and returns the timer's Stop.
+	AfterFunc(d time.Duration, f func()) (stop func() bool)
+}
+
+// SystemClock is package time, and so a fake clock inside a synctest bubble.
+type SystemClock struct{}
+
+var processStart = time.Now()
+
+// Now implements Clock.
+func (SystemClock) Now() time.Duration { return time.Since(processStart) }
+
+// AfterFunc implements Clock.
+func (SystemClock) AfterFunc(d time.Duration, f func()) func() bool { return time.AfterFunc(d, f).Stop }
+
+// Stamp returns a reading to measure a wait from. It reads the clock only if a
+// wait can matter: to the observer, or in a coordinator's outage.
+func (l *Limiter) Stamp() time.Duration {
+	if l.cfg.Observe == nil && l.cfg.Coordinator == nil {
+		return 0
+	}
+	return l.cfg.Clock.Now()
+}
+
+// A clock gives the scheduler its time, and wakes it for its next alarm.
+type clock struct {
+	source  Clock
+	started bool
+	epoch   time.Duration // the source's reading at the scheduler's time zero
+	read    bool          // during this event; if not, no alarm has changed
+
+	stop func() bool // of the timer, or nil; a timer is never reused, since it belongs to its bubble
+	due  policy.Time
+}
+
+// now returns the time, which is not before last.
+func (c *clock) now(last policy.Time) policy.Time {
+	reading := c.source.Now()
+	// Only a fake clock runs backwards, when a limiter moves to another bubble.
+	if !c.started || reading-c.epoch < last {
+		c.started, c.epoch = true, reading-last
+	}
+	return reading - c.epoch
+}
+
+// advanceLocked brings the time up to date, if anything depends on it. Waiters
+// whose time has come are then ready, so no newcomer passes them even if the
+// timer is late.
+func (l *Limiter) advanceLocked() {
+	if l.fleet != nil || l.sched.Timed() {
+		l.readClockLocked()
+	}
+}
+
+func (l *Limiter) readClockLocked() {
+	l.clock.read = true
+	l.sched.Advance(l.clock.now(l.sched.Now()))
+	if l.fleet != nil {
+		l.fleet.Advance()
+	}
+}
+
+// setTimerLocked keeps one timer for the next alarm. It runs even if nothing
+// waits, so that a host whose times have passed is forgotten.
+func (l *Limiter) setTimerLocked() {
+	c := &l.clock
+	if !c.read {
+		return
+	}
+	c.read = false
+	due := l.sched.NextAlarm()
+	if l.fleet != nil {
+		due = min(due, l.fleet.NextAlarm())
+	}
+	if c.stop != nil && c.due != due {
+		c.stop()
+		c.stop = nil
+	}
+	if c.stop == nil && due != policy.Never {
+		c.stop, c.due = c.source.AfterFunc(due-l.sched.Now(), l.wake), due
+	}
+}
+
+// wake is the timer's event. It may come after the timer was stopped, and then
+// finds nothing to do.
+func (l *Limiter) wake() {
+	l.mu.Lock()
+	l.advanceLocked()
+	l.dispatchAndUnlock(nil)
+}

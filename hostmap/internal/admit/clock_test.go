@@ -1,0 +1,115 @@
+package admit_test
+
+import (
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/admit"
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
+	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
+)
+
+// A spyClock is the system's clock, and counts what is asked of it.
+type spyClock struct {
+	admit.SystemClock
+	readings, timers atomic.Int64 // timers are those that are pending
+	late             bool         // no timer ever fires
+}
+
+func (c *spyClock) Now() time.Duration {
+	c.readings.Add(1)
+	return c.SystemClock.Now()
+}
+
+func (c *spyClock) AfterFunc(d time.Duration, f func()) func() bool {
+	if c.late {
+		return func() bool { return true }
+	}
+	c.timers.Add(1)
+	timer := time.AfterFunc(d, func() { c.timers.Add(-1); f() })
+	return func() bool {
+		stopped := timer.Stop()
+		if stopped {
+			c.timers.Add(-1)
+		}
+		return stopped
+	}
+}
+
+func limiterOn(clock *spyClock, hosts policy.Config) *admit.Limiter {
+	return admit.New(admit.Config{Sched: sched.Config{Global: 20, Order: sched.LeastBusy, Hosts: hosts}, MaxWaiting: 9, Clock: clock})
+}
+
+func use(t *testing.T, l *admit.Limiter, key string) {
+	slot, err := l.Acquire(t.Context(), key)
+	if err != nil {
+		t.Error(err)
+	}
+	slot.Release(nil)
+}
+
+func TestExpiredTimesAreForgottenUnprompted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clock := new(spyClock)
+		l := limiterOn(clock, policy.Config{PerHost: 4, Interval: time.Second})
+		use(t, l, "paced")
+		l.Pause("paused", time.Minute)
+		for _, want := range []int{2, 1, 0} {
+			synctest.Wait()
+			hosts := 0
+			l.Hosts(func(string, sched.Usage, time.Time) { hosts++ })
+			// The timer is for the hosts' alarms, so it goes with the last of them.
+			if timers := clock.timers.Load(); hosts != want || timers != int64(min(want, 1)) {
+				t.Errorf("%d hosts and %d timers, want %d hosts", hosts, timers, want)
+			}
+			time.Sleep(30 * time.Second)
+		}
+	})
+}
+
+func TestClockIsNotReadWithoutATimedFeature(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clock := new(spyClock)
+		l := limiterOn(clock, policy.Config{PerHost: 1})
+		l.SetRule("a", policy.Rule{Limit: 2})
+		first, _ := l.Acquire(t.Context(), "b")
+		go use(t, l, "b")
+		synctest.Wait()
+		first.Release(nil)
+		use(t, l, "a")
+		synctest.Wait()
+		if clock.readings.Load() != 0 {
+			t.Error("the clock was read")
+		}
+		l.SetRule("a", policy.Rule{Interval: time.Second})
+		l.SetRule("a", policy.Rule{})
+		clock.readings.Store(0)
+		if use(t, l, "a"); clock.readings.Load() != 0 {
+			t.Error("a deleted interval still has the clock read")
+		}
+	})
+}
+
+func TestNewcomerDoesNotBeatALateTimer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, order := limiterOn(&spyClock{late: true}, policy.Config{PerHost: 1}), make(chan string, 2)
+		take := func(name string) {
+			slot, _ := l.Acquire(t.Context(), "a")
+			order <- name
+			slot.Release(nil)
+		}
+		l.Pause("a", time.Second)
+		go take("waiter")
+		time.Sleep(time.Minute)
+
+		l.Hosts(func(string, sched.Usage, time.Time) {})
+		if u := l.Usage(); u.Top != (sched.Counts{Waiting: 1}) {
+			t.Errorf("looking at the limiter started work: %+v", u)
+		}
+		if take("newcomer"); <-order != "waiter" {
+			t.Error("the newcomer went first")
+		}
+	})
+}

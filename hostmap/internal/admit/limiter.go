@@ -1,0 +1,82 @@
+// Package admit is the admission core. It puts a lock and a clock around the
+// scheduler, and tells waiters what was decided.
+//
+// Every event takes the same steps:
+//
+//	l.mu.Lock()
+//	l.advanceLocked()     // read the clock, if anything needs it
+//	...                   // tell the scheduler
+//	l.dispatchAndUnlock() // decide, set the timer, unlock, and then act
+package admit
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/fleet"
+	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
+)
+
+// Config sets up a Limiter.
+type Config struct {
+	Sched       sched.Config
+	MaxWaiting  int                          // no bound unless positive
+	Observe     func(context.Context, Event) // may be nil
+	Coordinator Coordinator                  // may be nil
+	Clock       Clock
+}
+
+// A Limiter hands out slots.
+type Limiter struct {
+	cfg Config // fixed
+
+	observing atomic.Int64 // see keepsHeir
+
+	// mu guards what follows. No user code runs and no goroutine starts under it,
+	// and large jobs take it for a short step at a time.
+	mu          sync.Mutex
+	sched       *sched.Scheduler[Waiter]
+	fleet       *fleet.Fleet[Waiter] // nil without a coordinator
+	clock       clock
+	spare       []*slot
+	dispatching int // goroutines that are between two steps of dispatchAndUnlock
+}
+
+// step is how many tickets or starts are dealt with in one hold of the lock.
+const step = 64
+
+// New returns a limiter with nothing running.
+func New(c Config) *Limiter {
+	l := &Limiter{cfg: c, sched: sched.New[Waiter](c.Sched), clock: clock{source: c.Clock}}
+	if c.Coordinator != nil {
+		l.fleet = fleet.New(l.sched)
+	}
+	return l
+}
+
+type lane = sched.Lane[Waiter]
+
+// A Ticket is a waiter's place in the queue, for one item or a chain of them.
+type Ticket = sched.Ticket[Waiter]
+
+// A Waiter owns tickets. Each queued item comes back to it exactly once, through
+// one of these methods. They are called outside the lock, on the goroutine of
+// some unrelated event, so they must not block or run user code.
+type Waiter interface {
+	Admit(Grant)
+	Refuse(Refusal)
+}
+
+// A Grant is a slot for one item of a ticket.
+type Grant struct {
+	Ticket *Ticket
+	Item   int
+	Slot   Slot
+}
+
+// A Refusal says that a ticket's remaining items will never start.
+type Refusal struct {
+	Ticket *Ticket
+	Err    *RefusalError
+}

@@ -1,0 +1,78 @@
+package admit
+
+// An Arrival is the tickets that come at one moment.
+type Arrival struct {
+	Level, Priority int
+	Tickets         []Ticket
+	Keys            []string // one for each ticket
+	Items           int      // in all the tickets together
+}
+
+// EnqueueAll queues every ticket before any of them starts. It takes the lock a
+// step at a time, so a large arrival holds up only those who rank behind it.
+func (l *Limiter) EnqueueAll(a Arrival) {
+	since := l.Stamp()
+	l.mu.Lock()
+	l.advanceLocked()
+	arrival := l.sched.Arrive(a.Items)
+	l.sched.BeginArrival(a.Level, arrival)
+	for i := range a.Tickets {
+		if i%step == step-1 {
+			l.dispatchAndUnlock(nil)
+			l.mu.Lock()
+			l.advanceLocked()
+		}
+		a.Tickets[i].Since = since
+		l.sched.Enqueue(l.sched.Lane(a.Level, a.Keys[i]), &a.Tickets[i], a.Priority, arrival)
+	}
+	l.sched.EndArrival(a.Level, arrival)
+	l.dispatchAndUnlock(nil)
+}
+
+// Enqueue queues a ticket that has one item.
+func (l *Limiter) Enqueue(t *Ticket, level int, key string, priority int) {
+	t.Since = l.Stamp()
+	l.mu.Lock()
+	l.advanceLocked()
+	l.sched.Enqueue(l.sched.Lane(level, key), t, priority, l.sched.Arrive(1))
+	l.dispatchAndUnlock(nil)
+}
+
+// Withdraw refuses the ticket's waiting items. It races with their start, and
+// the lock decides: an item that has been granted is no longer in the queue, so
+// its owner gets the grant and no refusal.
+func (l *Limiter) Withdraw(t *Ticket, cause error) {
+	l.mu.Lock()
+	if t.Lane() == nil {
+		l.mu.Unlock()
+		return
+	}
+	l.advanceLocked()
+	r := l.withdrawLocked(t, cause)
+	l.dispatchAndUnlock(nil)
+	t.Owner.Refuse(r)
+}
+
+// withdrawLocked takes a queued ticket out. The caller must deliver the refusal.
+func (l *Limiter) withdrawLocked(t *Ticket, cause error) Refusal {
+	ln := t.Lane()
+	level, r := ln.Level(), Refusal{t, &RefusalError{Key: ln.Key(), Cause: cause}}
+	l.sched.Withdraw(t)
+	if l.fleet != nil {
+		l.fleet.Left(ln, level)
+	}
+	return r
+}
+
+// queueFullLocked reports whether the lane has MaxWaiting waiters, not counting
+// those that have room and wait only for their turn or a coordinator's answer.
+func (l *Limiter) queueFullLocked(ln *lane) bool {
+	if l.cfg.MaxWaiting <= 0 {
+		return false
+	}
+	backlog := ln.Waiting
+	if l.fleet == nil || !l.fleet.Full(ln) {
+		backlog -= l.sched.Room(ln)
+	}
+	return backlog >= l.cfg.MaxWaiting
+}

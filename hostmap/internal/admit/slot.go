@@ -1,0 +1,107 @@
+package admit
+
+// A Slot is the right to run one piece of work. It may be copied. The zero Slot
+// is none.
+type Slot struct {
+	state *slot
+	use   uint64
+}
+
+// A slot is the state behind a Slot. It is reused, so that a start need not
+// allocate. Counting its uses keeps a stale Slot from freeing a newer one.
+type slot struct {
+	limiter *Limiter // fixed
+	use     uint64   // guarded by limiter.mu
+
+	lane  *lane
+	lease func() // ends the coordinator's lease; nil without one
+	watch *watch // nil unless the observer was told of the admission
+}
+
+const maxSpareSlots = 256
+
+// startLocked is where every slot begins.
+func (l *Limiter) startLocked(ln *lane, lease func()) Slot {
+	var s *slot
+	last := len(l.spare) - 1
+	if last >= 0 {
+		s, l.spare = l.spare[last], l.spare[:last]
+	} else {
+		s = &slot{limiter: l}
+	}
+	s.lane, s.lease = ln, lease
+	l.sched.Start(ln)
+	return Slot{s, s.use}
+}
+
+// Key returns the key of a slot that is still held.
+func (s Slot) Key() string { return s.state.lane.Key() }
+
+// Release is where every slot ends. A second call, from any copy, does nothing.
+//
+// The order matters. The lease ends first, or the next waiter would find the
+// fleet still full. Then the local slot is freed and handed on. The observer
+// comes last, so that it holds up nobody.
+//
+// heir, if not nil, is offered the first grant that the release makes possible,
+// and reports whether it took it. That saves a worker from starting another.
+func (s Slot) Release(heir func(Grant) bool) {
+	if s.state == nil {
+		return
+	}
+	l := s.state.limiter
+	l.mu.Lock()
+	// Copies of a Slot may race to release it. The first to get the lock wins.
+	if s.state.use != s.use {
+		l.mu.Unlock()
+		return
+	}
+	s.state.use++
+	if s.state.lease == nil {
+		l.freeAndUnlock(s.state, heir)
+		return
+	}
+	l.mu.Unlock()
+	defer func() { // even if the coordinator panics
+		l.mu.Lock()
+		l.freeAndUnlock(s.state, heir)
+	}()
+	s.state.lease()
+}
+
+// freeAndUnlock is the part of Release that comes after the lease.
+func (l *Limiter) freeAndUnlock(s *slot, heir func(Grant) bool) {
+	l.advanceLocked()
+	if l.fleet != nil {
+		l.fleet.Finishing(s.lane)
+	}
+	l.sched.Finish(s.lane)
+	w := s.watch
+	s.lane, s.lease, s.watch = nil, nil, nil
+	if len(l.spare) < maxSpareSlots {
+		l.spare = append(l.spare, s)
+	}
+	if w == nil {
+		l.dispatchAndUnlock(heir)
+		return
+	}
+	if heir != nil {
+		defer l.observing.Add(-1)
+		if !l.keepsHeir() {
+			heir = nil
+		}
+	}
+	l.dispatchAndUnlock(heir)
+	w.released()
+}
+
+// keepsHeir counts a worker that is about to call the observer, and reports
+// whether it may take its next slot before that.
+//
+// As a rule it may not, since the slot would idle while the observer runs. But
+// a worker that takes none is replaced by a new one, so an observer that cannot
+// keep up would collect a goroutine for each item.
+func (l *Limiter) keepsHeir() bool {
+	const least = 16
+	return l.observing.Add(1) > int64(max(l.cfg.Sched.Global, least))
+}

@@ -1,0 +1,64 @@
+package batch
+
+import (
+	"context"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/admit"
+)
+
+// An entry is one item of a pipeline, from when it is added until it is yielded.
+// It is a job of its own.
+type entry[T, R any] struct {
+	ticket   admit.Ticket
+	pipeline *pipeline[T, R]
+	input    T
+
+	// These are set before the entry is settled, and read after.
+	value R
+	err   error
+
+	// These are guarded by pipeline.mu.
+	settled    bool
+	prev, next *entry[T, R]
+}
+
+func (e *entry[T, R]) Admit(g admit.Grant)    { go e.pipeline.work(e, g) }
+func (e *entry[T, R]) Refuse(r admit.Refusal) { e.pipeline.refuse(r) }
+func (e *entry[T, R]) belongsTo() *batch      { return &e.pipeline.batch }
+
+func (e *entry[T, R]) run(ctx context.Context, _ int) {
+	e.value, e.err = e.pipeline.task(ctx, e.input)
+	e.pipeline.settle(e)
+}
+
+func (e *entry[T, R]) refused(_ int, err error) {
+	e.err = err
+	e.pipeline.settle(e)
+}
+
+// A list is doubly linked, so that an entry can leave from the middle.
+type list[T, R any] struct{ head, tail *entry[T, R] }
+
+func (l *list[T, R]) push(e *entry[T, R]) {
+	e.prev = l.tail
+	if l.tail == nil {
+		l.head = e
+	} else {
+		l.tail.next = e
+	}
+	l.tail = e
+}
+
+func (l *list[T, R]) remove(e *entry[T, R]) {
+	if e.prev == nil {
+		l.head = e.next
+	} else {
+		e.prev.next = e.next
+	}
+	if e.next == nil {
+		l.tail = e.prev
+	} else {
+		e.next.prev = e.prev
+	}
+	e.prev, e.next = nil, nil
+}

@@ -1,0 +1,141 @@
+package fleet
+
+import (
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/heap"
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
+	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
+)
+
+// minRetryIn keeps a coordinator that names no time from being asked in a loop.
+const minRetryIn = time.Millisecond
+
+// A Denial is an answer with no lease.
+type Denial struct {
+	RetryIn   time.Duration
+	FleetFull bool          // the no holds for every host on the level
+	Err       error         // the store could not be asked
+	MaxWait   time.Duration // how long to sit out an outage
+}
+
+// A parking keeps a lane, or a whole level, from being asked for until its alarm.
+type parking[W any] struct {
+	lane  *sched.Lane[W] // nil for a level
+	level int
+	alarm heap.Node[*parking[W]]
+}
+
+// Denied ends an ask that got no lease. It reports whether an outage has now
+// lasted for d.MaxWait.
+//
+// The answer races with local events. If a slot was freed or a rule changed
+// after the ask was made, the coordinator may not have seen that, so the no is
+// out of date and the lane is asked for again at once.
+func (f *Fleet[W]) Denied(a *Ask[W], d Denial) (outageTooLong bool) {
+	d.RetryIn = max(d.RetryIn, minRetryIn)
+	if d.Err != nil || d.FleetFull {
+		f.parkLevel(a, d)
+	} else {
+		f.parkLane(a, d.RetryIn)
+	}
+	return f.outage.note(a.at, f.sched.Now(), d)
+}
+
+// parkLevel also drops the level to one ask at a time. Each ask that ends in
+// another way allows one more.
+func (f *Fleet[W]) parkLevel(a *Ask[W], d Denial) {
+	lv := f.end(a)
+	lv.maxAsking = 1
+	lv.full = f.sched.LevelWaiting(a.Level) > 0
+	if lv.full && (d.Err != nil || lv.freed == a.freed) {
+		f.setAlarm(&lv.parking, policy.After(f.sched.Now(), d.RetryIn))
+	} else {
+		f.alarms.Remove(&lv.parking.alarm)
+	}
+	f.sched.Hold(a.Lane, false)
+}
+
+// parkLane parks for longer than retryIn once refused asks fill half of the
+// level's time: lanes come back with their old rank, and would leave later ones
+// no turn.
+func (f *Fleet[W]) parkLane(a *Ask[W], retryIn time.Duration) {
+	l, now := a.Lane, f.sched.Now()
+	atOnce := max(min(f.sched.LevelRoom(a.Level)/a.reserved, f.levels[a.Level].maxAsking), 1)
+	lv := f.end(a)
+	lv.askedUntil = policy.After(max(lv.askedUntil, a.at), 2*(now-a.at)/time.Duration(atOnce))
+	if l.Waiting == 0 || l.Running != a.running || request(l) != a.Request {
+		delete(f.parked, l)
+		f.sched.Hold(l, false)
+		return
+	}
+	f.parked[l] = &parking[W]{lane: l}
+	f.setAlarm(f.parked[l], max(policy.After(now, retryIn), lv.askedUntil))
+}
+
+func (f *Fleet[W]) setAlarm(p *parking[W], at policy.Time) {
+	p.alarm.Of = p
+	f.alarms.Set(&p.alarm, heap.Rank{Seq: int64(at)})
+}
+
+// wake ends a parking, if it is in force.
+func (f *Fleet[W]) wake(p *parking[W]) {
+	if !p.alarm.InHeap() {
+		return
+	}
+	f.alarms.Remove(&p.alarm)
+	if p.lane != nil {
+		f.sched.Hold(p.lane, false)
+	} else {
+		f.sched.Touch(p.level)
+	}
+}
+
+// Unpark forgets the last no for a lane, which something has put out of date.
+func (f *Fleet[W]) Unpark(l *sched.Lane[W]) {
+	p := f.parked[l]
+	if p != nil {
+		delete(f.parked, l)
+		f.wake(p)
+	}
+}
+
+func (f *Fleet[W]) unparkLevel(lv *level[W]) {
+	lv.full = false
+	f.wake(&lv.parking)
+}
+
+// Finishing is told of a slot that is about to be freed, which makes room in
+// the fleet for its lane and its level.
+func (f *Fleet[W]) Finishing(l *sched.Lane[W]) {
+	lv := f.levels[l.Level()]
+	lv.freed++
+	f.unparkLevel(lv)
+	f.Unpark(l)
+}
+
+// Left is told that waiters have left a lane on a level, by starting or not. A
+// parking ends with its last waiter, so that it keeps nothing in memory.
+func (f *Fleet[W]) Left(l *sched.Lane[W], level int) {
+	if l.Waiting == 0 {
+		f.Unpark(l)
+	}
+	if f.sched.LevelWaiting(level) == 0 {
+		f.unparkLevel(f.level(level))
+	}
+}
+
+// Advance ends the parkings whose time has come, by the scheduler's clock.
+func (f *Fleet[W]) Advance() {
+	for f.NextAlarm() <= f.sched.Now() {
+		f.wake(f.alarms[0].Of)
+	}
+}
+
+// NextAlarm returns the first time at which Advance has work to do, or Never.
+func (f *Fleet[W]) NextAlarm() policy.Time {
+	if len(f.alarms) == 0 {
+		return policy.Never
+	}
+	return policy.Time(f.alarms[0].Rank.Seq)
+}

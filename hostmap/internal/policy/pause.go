@@ -1,0 +1,24 @@
+package policy
+
+import "time"
+
+// A pause stops all levels of a host until a time.
+type pause struct {
+	deaf
+	until Time
+}
+
+// Pause starts nothing for at least d, which must be positive.
+func (h *Host) Pause(now Time, d time.Duration) {
+	p := attach[pause](h)
+	p.until = max(p.until, After(now, d))
+}
+
+func (p *pause) restrict(_ *Host, now Time, _ Lane, v Verdict) Verdict {
+	if p.until > now {
+		v.NotBefore, v.PausedUntil = max(v.NotBefore, p.until), p.until
+	}
+	return v
+}
+
+func (p *pause) due(*Host, Time) Time { return p.until }

@@ -1,0 +1,26 @@
+package policy
+
+import (
+	"math"
+	"time"
+)
+
+// Time is the distance from an epoch of the caller's choice. It is never
+// negative, so zero is a time that has come.
+type Time = time.Duration
+
+// Never stands for no time at all, and is later than any time.
+const Never Time = math.MaxInt64
+
+// After adds without overflow, and never returns Never. d must not be negative.
+func After(t Time, d time.Duration) Time {
+	return t + min(d, Never-1-t)
+}
+
+// Sooner returns b if it lies between now and a, and otherwise a.
+func Sooner(now, a, b Time) Time {
+	if b > now {
+		return min(a, b)
+	}
+	return a
+}

@@ -1,0 +1,126 @@
+package sched
+
+import (
+	"iter"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/heap"
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
+)
+
+// A host holds what the levels share for one key.
+type host[W any] struct {
+	first   Lane[W] // inline, since most hosts are used on one level
+	key     string
+	managed *managed[W] // nil for a plain host
+	cached  bool
+}
+
+// managed is what only a host with a policy needs.
+type managed[W any] struct {
+	policy.Host
+	alarm heap.Node[*host[W]]
+}
+
+// host returns the host for key, and makes it if need be.
+func (s *Scheduler[W]) host(key string) *host[W] {
+	h := s.hosts.byKey[key]
+	if h == nil {
+		h = s.hosts.add(key)
+		if !s.settings.Plain() {
+			s.manage(h)
+		}
+	}
+	return h
+}
+
+// lane returns the host's lane on a level, and makes it if need be.
+func (h *host[W]) lane(lv *level[W]) *Lane[W] {
+	l := &h.first
+	for ; l != nil; l = l.sibling {
+		if l.level == lv {
+			return l
+		}
+	}
+	l = &h.first
+	if l.level != nil {
+		l = &Lane[W]{sibling: h.first.sibling}
+		h.first.sibling = l
+	}
+	l.host, l.level, l.ready.Of = h, lv, l
+	return l
+}
+
+// dropIfDeep takes an unused lane. Those of the usual levels are kept, so that
+// steady traffic allocates nothing. The others would lengthen every look-up.
+func (h *host[W]) dropIfDeep(l *Lane[W]) {
+	if l.level.number <= policy.LastUsualLevel {
+		return
+	}
+	if l == &h.first {
+		l.level = nil
+		return
+	}
+	before := &h.first
+	for before.sibling != l {
+		before = before.sibling
+	}
+	before.sibling = l.sibling
+}
+
+// lanes yields the host's lanes, some of which may be unused.
+func (h *host[W]) lanes(yield func(*Lane[W]) bool) {
+	for l := &h.first; l != nil; l = l.sibling {
+		if l.level != nil && !yield(l) {
+			return
+		}
+	}
+}
+
+func (h *host[W]) hasWork() bool {
+	for l := &h.first; l != nil; l = l.sibling {
+		if l.inUse() {
+			return true
+		}
+	}
+	return false
+}
+
+func (h *host[W]) inUse() bool {
+	m := h.managed
+	return h.hasWork() || m != nil && (m.alarm.InHeap() || m.Pinned())
+}
+
+func (s *Scheduler[W]) retireIfUnused(h *host[W]) {
+	if h.inUse() {
+		return
+	}
+	if h.managed != nil { // a cached host must act as a new one would
+		h.managed.Forget()
+		if h.managed.Plain() {
+			h.managed = nil
+		}
+	}
+	if !h.cached {
+		s.hosts.retire(h)
+	}
+}
+
+// Lanes yields the lanes of one key.
+func (s *Scheduler[W]) Lanes(key string) iter.Seq[*Lane[W]] {
+	h := s.hosts.byKey[key]
+	if h == nil {
+		h = new(host[W])
+	}
+	return h.lanes
+}
+
+// AllLanes yields the lanes of every host, so it is for rare events alone.
+func (s *Scheduler[W]) AllLanes(yield func(*Lane[W]) bool) {
+	for _, h := range s.hosts.byKey {
+		for l := range h.lanes {
+			if !yield(l) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,67 @@
+package sched
+
+import (
+	"github.com/hostlimit/hostlimit/hostmap/internal/heap"
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
+)
+
+// A Lane is one host on one level. It is valid while it has work running or
+// waiting, or is held.
+type Lane[W any] struct {
+	Counts
+	queue   heap.Heap[*Ticket[W]]
+	ready   heap.Node[*Lane[W]]
+	level   *level[W] // nil if this is a host's inline lane, and is free
+	host    *host[W]
+	sibling *Lane[W] // the same host on another level
+	held    bool
+}
+
+// Lane returns the lane for key on a level. The caller must go on to start or
+// queue work there, unless the lane already has some.
+func (s *Scheduler[W]) Lane(level int, key string) *Lane[W] {
+	return s.host(key).lane(s.level(level))
+}
+
+// Key returns the lane's key, which shares no memory with a caller's string.
+func (l *Lane[W]) Key() string { return l.host.key }
+
+// Level returns the number of the lane's level.
+func (l *Lane[W]) Level() int { return l.level.number }
+
+// Policy returns what applies to the lane's host, or nil for a plain host.
+func (l *Lane[W]) Policy() *policy.Host {
+	if l.host.managed == nil {
+		return nil
+	}
+	return &l.host.managed.Host
+}
+
+func (l *Lane[W]) inUse() bool { return l.Running > 0 || l.Waiting > 0 || l.held }
+
+func (l *Lane[W]) describe() policy.Lane {
+	return policy.Lane{Level: l.level.number, Running: l.Running}
+}
+
+// Open reports whether the lane's host allows a start now.
+func (s *Scheduler[W]) Open(l *Lane[W]) bool { return s.hostRoom(l) > 0 }
+
+// Room returns how many more of the lane's items could start now, if no other
+// lane wanted the level's slots.
+func (s *Scheduler[W]) Room(l *Lane[W]) int {
+	return max(min(s.hostRoom(l), s.LevelRoom(l.Level())), 0)
+}
+
+func (s *Scheduler[W]) hostRoom(l *Lane[W]) int {
+	if l.host.managed == nil {
+		return s.settings.PerHost - l.Running
+	}
+	return l.host.managed.Allow(s.now, l.describe()).Room(s.now)
+}
+
+// Hold has Next pass over a lane, or no longer. A held lane keeps its waiters
+// in their places, and stays valid even if they all leave.
+func (s *Scheduler[W]) Hold(l *Lane[W], held bool) {
+	l.held = held
+	s.update(l)
+}

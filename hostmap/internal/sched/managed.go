@@ -1,0 +1,71 @@
+package sched
+
+import (
+	"github.com/hostlimit/hostlimit/hostmap/internal/heap"
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
+)
+
+// Change lets change alter what applies to key, and acts on the result.
+func (s *Scheduler[W]) Change(key string, change func(h *policy.Host, now policy.Time)) {
+	h := s.host(key)
+	change(&s.manage(h).Host, s.now)
+	s.review(h)
+	s.retireIfUnused(h)
+}
+
+func (s *Scheduler[W]) manage(h *host[W]) *managed[W] {
+	if h.managed == nil {
+		h.managed = &managed[W]{Host: s.settings.NewHost()}
+		h.managed.alarm.Of = h
+	}
+	return h.managed
+}
+
+// review asks a managed host about each of its lanes, since an event on one
+// level can matter to all, and sets the host's alarm.
+func (s *Scheduler[W]) review(h *host[W]) {
+	m := h.managed
+	due := m.Due(s.now)
+	for l := range h.lanes {
+		if l.Waiting == 0 {
+			s.rank(l, false)
+			continue
+		}
+		v := m.Allow(s.now, l.describe())
+		s.rank(l, v.Room(s.now) > 0)
+		due = policy.Sooner(s.now, due, v.NotBefore)
+	}
+	switch {
+	case due == policy.Never:
+		s.alarms.Remove(&m.alarm)
+	case !m.alarm.InHeap() || int64(due) < s.alarms.RankOf(&m.alarm).Seq:
+		// An alarm that is too early does no harm. Leaving it saves moving it,
+		// and the caller's timer, at each start.
+		s.alarms.Set(&m.alarm, heap.Rank{Seq: int64(due)})
+	}
+}
+
+// Timed reports whether the next event needs an Advance before it.
+func (s *Scheduler[W]) Timed() bool { return len(s.alarms) > 0 || s.settings.Timed() }
+
+// Now returns the time of the last Advance.
+func (s *Scheduler[W]) Now() policy.Time { return s.now }
+
+// Advance moves the time forward to now.
+func (s *Scheduler[W]) Advance(now policy.Time) {
+	s.now = now
+	for s.NextAlarm() <= now {
+		h := s.alarms[0].Of
+		s.alarms.Remove(&h.managed.alarm)
+		s.review(h)
+		s.retireIfUnused(h)
+	}
+}
+
+// NextAlarm returns the first time at which Advance has work to do, or Never.
+func (s *Scheduler[W]) NextAlarm() policy.Time {
+	if len(s.alarms) == 0 {
+		return policy.Never
+	}
+	return policy.Time(s.alarms[0].Rank.Seq)
+}

@@ -1,0 +1,107 @@
+package sched
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+	"unsafe"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
+)
+
+// LongKey is never cached, so its host is made anew each time it falls idle.
+var LongKey = strings.Repeat("b", maxCachedKey+1)
+
+func capsOf(global, perHost int) *Scheduler[int] {
+	return New[int](Config{Global: global, Hosts: policy.Config{PerHost: perHost}})
+}
+
+func use(s *Scheduler[int], level int, key string) {
+	lane := s.Lane(level, key)
+	s.Start(lane)
+	s.Finish(lane)
+}
+
+func TestIdleHostsAreForgotten(t *testing.T) {
+	const hosts = 20_000
+	s := New[int](Config{Global: 1, Hosts: policy.Config{PerHost: 1, Interval: time.Second}})
+	for i := range hosts {
+		s.Enqueue(s.Lane(0, strconv.Itoa(i)), new(Ticket[int]), 0, s.Arrive(1))
+		s.Change("paused"+strconv.Itoa(i), func(h *policy.Host, now policy.Time) { h.Pause(now, time.Minute) })
+	}
+	for lane := s.Next(); lane != nil; lane = s.Next() {
+		s.Pop(lane)
+		s.Start(lane)
+		s.Finish(lane)
+	}
+	if n := len(s.hosts.byKey); n != 2*hosts {
+		t.Fatalf("%d hosts known while their times are pending, want %d", n, 2*hosts)
+	}
+	s.Advance(time.Minute)
+	if n := len(s.hosts.byKey); n != cacheSize {
+		t.Errorf("%d hosts kept, want the %d of the cache", n, cacheSize)
+	}
+	if s.hosts.peak > 8*cacheSize || cap(s.alarms) > 64 || cap(s.levels[0].ready) > 64 {
+		t.Errorf("room kept for %d hosts, %d alarms and %d lanes", s.hosts.peak, cap(s.alarms), cap(s.levels[0].ready))
+	}
+	if at := s.NextAlarm(); at != policy.Never {
+		t.Errorf("an alarm is left at %v", at)
+	}
+}
+
+func TestBusyHostOutlivesItsPlaceInTheCache(t *testing.T) {
+	s := capsOf(9, 1)
+	use(s, 0, "busy")
+	s.Start(s.Lane(0, "busy"))
+	for i := range 2 * cacheSize {
+		use(s, 0, strconv.Itoa(i))
+	}
+	if s.CanStart(s.Lane(0, "busy")) {
+		t.Error("the host's running work was forgotten")
+	}
+}
+
+func TestLongKeyIsNotCached(t *testing.T) {
+	s := capsOf(1, 1)
+	if use(s, 0, LongKey); len(s.hosts.byKey) != 0 {
+		t.Error("it was kept")
+	}
+}
+
+func TestKeyIsCopied(t *testing.T) {
+	url := "example.org/a/long/path"
+	if key := capsOf(1, 1).Lane(0, url[:11]).Key(); unsafe.StringData(key) == unsafe.StringData(url) {
+		t.Error("the key keeps its URL alive")
+	}
+}
+
+func TestDeepNestingLeavesNothingToWalk(t *testing.T) {
+	s := capsOf(1, 1)
+	var nested []*Lane[int]
+	for level := 1000; level >= 0; level-- {
+		nested = append(nested, s.Lane(level, "a"))
+		s.Start(nested[len(nested)-1])
+	}
+	for _, lane := range nested {
+		s.Finish(lane)
+	}
+	use(s, 0, "a")
+	lanes := 0
+	for range s.Lanes("a") {
+		lanes++
+	}
+	if lanes > policy.LastUsualLevel+1 || s.Touched() {
+		t.Errorf("%d lanes are left; levels to look at: %v", lanes, s.Touched())
+	}
+}
+
+func TestFinishWithoutStartPanics(t *testing.T) {
+	defer func() {
+		if recover() == nil {
+			t.Error("no panic")
+		}
+	}()
+	s := capsOf(1, 1)
+	s.Finish(s.Lane(0, "a"))
+}

@@ -1,0 +1,66 @@
+package interop
+
+import (
+	"context"
+	"math"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap"
+)
+
+// BenchmarkStall times the slowest Acquire beside a Map over a million hosts.
+func BenchmarkStall(b *testing.B) {
+	items := onHosts(million, million)
+	bench := func(name string, c hostmap.Config) {
+		b.Run(name, func(b *testing.B) {
+			var worst float64
+			for b.Loop() {
+				worst = max(worst, stallShare(hostmap.NewLimiter(c), items))
+			}
+			b.ReportMetric(worst, "stall/Map")
+		})
+	}
+	bench("default", hostmap.Config{})
+	bench("uncapped", hostmap.Config{Global: math.MaxInt, PerHost: math.MaxInt})
+}
+
+func stallShare(l *hostmap.Limiter, items []string) float64 {
+	var longest time.Duration
+	var done atomic.Bool
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for ; !done.Load(); time.Sleep(100 * time.Microsecond) {
+			start := time.Now()
+			slot, _ := l.Acquire(context.Background(), "unrelated")
+			slot.Release()
+			longest = max(longest, time.Since(start))
+		}
+	})
+	start := time.Now()
+	hostmap.Map(context.Background(), l, items, itself, nothing)
+	took := time.Since(start)
+	done.Store(true)
+	wg.Wait()
+	return float64(longest) / float64(took)
+}
+
+// BenchmarkAcquireAfterNesting should match BenchmarkAcquireAlone.
+func BenchmarkAcquireAfterNesting(b *testing.B) {
+	l, keys := new(hostmap.Limiter), onHosts(40, 40)
+	var nest func(ctx context.Context, left int)
+	nest = func(ctx context.Context, left int) {
+		hostmap.Map(ctx, l, keys[:min(left, 1)], itself, func(ctx context.Context, _ string) (int, error) {
+			nest(ctx, left-1)
+			return 0, nil
+		})
+	}
+	nest(context.Background(), 1000)
+	b.ResetTimer()
+	for i := range b.N {
+		slot, _ := l.Acquire(context.Background(), keys[i%40])
+		slot.Release()
+	}
+}
