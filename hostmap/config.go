@@ -40,7 +40,9 @@ type Config struct {
 	// to Acquire, Map or Stream. It is called from many goroutines at once, and
 	// outside the limiter's lock, so it may call the limiter. It has returned by
 	// the time that the Acquire, Release, Map or loop behind the event returns.
-	// If it panics, that call panics, and no slot is lost.
+	// If it panics, that call panics, and no slot is lost. When the end of a
+	// request's context frees a slot, package transport keeps the panic for the
+	// body's next Close, and drops it if there is none.
 	Observe func(context.Context, Event)
 
 	// Coordinator, if set, adds caps, pauses and intervals that hold across
@@ -52,6 +54,7 @@ type Config struct {
 // Ties go to the earliest waiter. An unknown Order acts as [Arrival].
 type Order int
 
+// The orders.
 const (
 	// Arrival starts the earliest waiter, so a large Map goes before a later one.
 	Arrival Order = iota

@@ -15,10 +15,11 @@ import (
 // context, since a lease goes to whoever is first in line when it comes: each
 // must return within a short time of its own choosing.
 //
-// TryLease runs on a goroutine of the limiter's. If it panics, those who wait for
-// that key and level are refused, with an error that shows the panic and its
-// stack. A panic in Pause, or in a lease's Release, reaches the caller of
-// [Limiter.Pause] or [Slot.Release]. No slot is lost.
+// A panic in Pause, or in a lease's Release, reaches the caller of
+// [Limiter.Pause] or [Slot.Release]. TryLease has no such caller, nor has the
+// Release of a lease that nobody wanted. If one of those panics, whoever waits
+// for that key and level is refused, with an error that shows the panic and its
+// stack. No slot is lost.
 type Coordinator interface {
 	// TryLease takes a lease if there is room. It does not wait for room.
 	TryLease(LeaseRequest) LeaseReply

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -224,5 +226,32 @@ func TestMaxWaitingIsPerHost(t *testing.T) {
 	})
 	if !errors.Is(hostmap.ErrQueueFull, hostmap.ErrNotAdmitted) {
 		t.Error("ErrQueueFull does not match ErrNotAdmitted")
+	}
+}
+
+func TestMapCancelledWhileItIsQueuedUsesUpFewIntervals(t *testing.T) {
+	l := testkit.Limiter(t, hostmap.Config{Global: 4, Interval: time.Hour})
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		for l.Stats().TasksWaiting == 0 && ctx.Err() == nil {
+			runtime.Gosched()
+		}
+		cancel()
+	}()
+	hostmap.Map(ctx, l, itemsOn("a", 30_000), strings.Clone, func(ctx context.Context, _ string) (int, error) { <-ctx.Done(); return 0, nil })
+	if paced := len(l.Hosts()); paced > 4 {
+		t.Errorf("%d hosts are paced", paced)
+	}
+}
+
+func TestWaiterWhoseTimeHasComeBeatsAPause(t *testing.T) {
+	for range 20 { // the pause races with the timer
+		onStage(t, hostmap.Config{Interval: time.Second}, func(s *stage) {
+			s.arrive("a1", "a2")
+			time.Sleep(time.Second)
+			s.l.Pause("a", time.Hour)
+			s.want("a1", "a2")
+			equal(s.T, "PausedUntil", s.l.Hosts()["a"].PausedUntil, time.Now().Add(time.Hour))
+		})
 	}
 }

@@ -2,9 +2,10 @@ package transport
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
-	"sync"
+	"runtime/debug"
 	"sync/atomic"
 )
 
@@ -16,9 +17,7 @@ type body struct {
 	unwatch       func() bool // nil if the context cannot end
 	closed, freed atomic.Bool
 
-	// mu is held while the end of the context frees the slot.
-	mu       sync.Mutex
-	panicked any // with what the limiter's observer or coordinator panicked then
+	panicked atomic.Pointer[error] // by the limiter's observer or coordinator, in abandon
 }
 
 func newBody(ctx context.Context, x exchange, resp *http.Response) *body {
@@ -57,14 +56,26 @@ func (b *body) Close() error {
 func (b *body) finish() {
 	defer b.deadline.end()
 	b.free()
+	// abandon may still be running, and its panic is then dropped. Waiting for it
+	// would deadlock an observer that closes this body.
+	if b.panicked.Load() != nil {
+		err := b.panicked.Swap(nil)
+		if err != nil {
+			panic(*err)
+		}
+	}
 }
 
 // abandon frees the slot when the context ends. It runs on a goroutine of its
 // own, where a panic would end the process, so it keeps one for the body's owner.
 func (b *body) abandon() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	defer func() { b.panicked = recover() }()
+	defer func() {
+		value := recover()
+		if value != nil {
+			err := fmt.Errorf("transport: panic while freeing a cancelled request's slot: %v\n\n%s", value, debug.Stack())
+			b.panicked.Store(&err)
+		}
+	}()
 	b.slot.Release()
 }
 
@@ -73,22 +84,9 @@ func (b *body) free() {
 	if b.freed.Load() { // saves a turn at the limiter's lock
 		return
 	}
-	raced := b.unwatch != nil && !b.unwatch()
+	if b.unwatch != nil {
+		b.unwatch()
+	}
 	b.slot.Release()
 	b.freed.Store(true)
-	if raced {
-		b.repeatPanic()
-	}
-}
-
-// repeatPanic comes after free's own Release. If abandon has not taken mu by
-// then, it will find nothing left to release.
-func (b *body) repeatPanic() {
-	b.mu.Lock()
-	value := b.panicked
-	b.panicked = nil
-	b.mu.Unlock()
-	if value != nil {
-		panic(value)
-	}
 }

@@ -330,7 +330,7 @@ func TestObserverPanicAtCancellationReachesTheBodysOwner(t *testing.T) {
 		resp := send(t, tr, request())
 		time.Sleep(time.Minute)
 		wantInFlight(t, tr, 0)
-		if got := testkit.Panic(func() { _ = resp.Body.Close() }); got != "observer" {
+		if got := testkit.Panic(func() { _ = resp.Body.Close() }); !strings.Contains(fmt.Sprint(got), "slot: observer") {
 			t.Errorf("Close panicked with %v", got)
 		}
 	})

@@ -24,24 +24,39 @@ func (l *Limiter) acquire(ctx context.Context, key string, since time.Duration) 
 		return Slot{}, &RefusalError{Key: key, Cause: WhyEnded(ctx)}
 	}
 	priority := PriorityOf(ctx)
-
+	if l.fleet == nil {
+		s := l.tryStart(key)
+		if s != (Slot{}) {
+			return s, nil
+		}
+	}
+	// The caller is made outside the lock. If a slot is freed meanwhile, queuing
+	// the ticket grants it at once.
+	c := &caller{answered: make(chan struct{})}
+	c.ticket.Owner, c.ticket.Since = c, since
 	l.mu.Lock()
-	l.advanceLocked()
+	l.catchUpLocked()
 	ln := l.sched.Lane(0, key)
-	switch {
-	case l.fleet == nil && l.sched.CanStart(ln):
-		s := l.startLocked(ln, nil)
-		l.dispatchAndUnlock(nil)
-		return s, nil
-	case l.queueFullLocked(ln):
+	if l.queueFullLocked(ln) {
 		l.dispatchAndUnlock(nil)
 		return Slot{}, &RefusalError{Key: key, Cause: ErrQueueFull}
 	}
-	c := &caller{answered: make(chan struct{})}
-	c.ticket.Owner, c.ticket.Since = c, since
 	l.sched.Enqueue(ln, &c.ticket, priority, l.sched.Arrive(1))
 	l.dispatchAndUnlock(nil)
 	return l.await(ctx, c, key)
+}
+
+// tryStart returns a slot if there is room and nobody is ahead. If not, the
+// caller must go on to queue, or a new host would never be forgotten.
+func (l *Limiter) tryStart(key string) (s Slot) {
+	l.mu.Lock()
+	l.catchUpLocked()
+	ln := l.sched.Lane(0, key)
+	if l.sched.CanStart(ln) {
+		s = l.startLocked(ln, nil)
+	}
+	l.dispatchAndUnlock(nil)
+	return s
 }
 
 // A caller is a goroutine that waits in Acquire.

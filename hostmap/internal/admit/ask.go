@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"slices"
 	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap/internal/fleet"
@@ -14,26 +15,36 @@ type Coordinator interface {
 }
 
 // ask runs on a goroutine of its own, since a lease belongs to no waiter until
-// it has come. There is no caller to pass a panic on to, so the waiters of the
-// lane are refused with it.
+// it has come. There is no caller to pass the coordinator's panic on to, so the
+// waiters of the lane are refused with it.
 func (l *Limiter) ask(a *fleet.Ask[Waiter]) {
+	var lease func()
+	var denial fleet.Denial
 	answered := false
 	Guard(func() {
-		lease, denial := l.cfg.Coordinator.TryLease(a.Request)
+		lease, denial = l.cfg.Coordinator.TryLease(a.Request)
 		answered = true
-		if lease == nil {
-			l.denied(a, denial)
-		} else if !l.granted(a, lease) {
-			lease()
-		}
-	}, func(f *Failure) { l.failed(a, answered, f) })
+	}, func(f *Failure) {
+		l.refuseLane(a.Level, a.Key, f)
+		l.mu.Lock()
+		l.catchUpLocked()
+		l.fleet.Failed(a)
+		l.dispatchAndUnlock(nil)
+	})
+	switch {
+	case !answered:
+	case lease == nil:
+		l.denied(a, denial)
+	case !l.granted(a, lease):
+		Guard(lease, func(f *Failure) { l.refuseLane(a.Level, a.Key, f) })
+	}
 }
 
 // granted gives the lease to whoever is first on the lane by now, and reports
 // whether anyone could use it.
 func (l *Limiter) granted(a *fleet.Ask[Waiter], lease func()) bool {
 	l.mu.Lock()
-	l.advanceLocked()
+	l.catchUpLocked()
 	if !l.fleet.Granted(a) {
 		l.dispatchAndUnlock(nil)
 		return false
@@ -48,41 +59,33 @@ func (l *Limiter) granted(a *fleet.Ask[Waiter], lease func()) bool {
 func (l *Limiter) denied(a *fleet.Ask[Waiter], d fleet.Denial) {
 	var overdue []*Ticket
 	l.mu.Lock()
-	l.advanceLocked()
+	l.catchUpLocked()
 	if l.fleet.Denied(a, d) {
 		now := l.Stamp()
 		for ln := range l.sched.AllLanes {
-			for _, t := range ln.Tickets() {
-				if ln.Level() == a.Level && now-t.Since >= d.MaxWait {
-					overdue = append(overdue, t)
-				}
+			if ln.Level() == a.Level {
+				overdue = ln.AppendTickets(overdue)
 			}
 		}
-	}
-	l.refuseAndUnlock(overdue, d.Err)
-}
-
-func (l *Limiter) failed(a *fleet.Ask[Waiter], answered bool, f *Failure) {
-	var waiting []*Ticket
-	l.mu.Lock()
-	l.advanceLocked()
-	if !answered {
-		l.fleet.Denied(a, fleet.Denial{})
-	}
-	for ln := range l.sched.Lanes(a.Key) { // a.Lane may have gone by now
-		if ln.Level() == a.Level {
-			waiting = ln.Tickets()
-		}
-	}
-	l.refuseAndUnlock(waiting, f)
-}
-
-// refuseAndUnlock ends an event by refusing queued tickets.
-func (l *Limiter) refuseAndUnlock(tickets []*Ticket, cause error) {
-	var d decisions
-	for _, t := range tickets {
-		d.refusals = append(d.refusals, l.withdrawLocked(t, cause))
+		overdue = slices.DeleteFunc(overdue, func(t *Ticket) bool { return now-t.Since < d.MaxWait })
 	}
 	l.dispatchAndUnlock(nil)
-	l.act(d, nil)
+	for _, t := range overdue {
+		l.Withdraw(t, d.Err)
+	}
+}
+
+// refuseLane refuses those who wait for a key on a level.
+func (l *Limiter) refuseLane(level int, key string, cause error) {
+	var waiting []*Ticket
+	l.mu.Lock()
+	for ln := range l.sched.Lanes(key) {
+		if ln.Level() == level {
+			waiting = ln.AppendTickets(waiting)
+		}
+	}
+	l.mu.Unlock()
+	for _, t := range waiting {
+		l.Withdraw(t, cause)
+	}
 }

@@ -36,10 +36,10 @@ func (l *Limiter) Stamp() time.Duration {
 
 // A clock gives the scheduler its time, and wakes it for its next alarm.
 type clock struct {
-	source  Clock
-	started bool
-	epoch   time.Duration // the source's reading at the scheduler's time zero
-	read    bool          // during this event; if not, no alarm has changed
+	source Clock
+	epoch  time.Time     // the scheduler's time zero; set at the first reading
+	offset time.Duration // the source's reading at the epoch
+	read   bool          // during this event; if not, no alarm has changed
 
 	stop func() bool // of the timer, or nil; a timer is never reused, since it belongs to its bubble
 	due  policy.Time
@@ -49,27 +49,42 @@ type clock struct {
 func (c *clock) now(last policy.Time) policy.Time {
 	reading := c.source.Now()
 	// Only a fake clock runs backwards, when a limiter moves to another bubble.
-	if !c.started || reading-c.epoch < last {
-		c.started, c.epoch = true, reading-last
+	if c.epoch.IsZero() || reading-c.offset < last {
+		c.epoch, c.offset = time.Now().Add(-last), reading-last
 	}
-	return reading - c.epoch
+	return reading - c.offset
 }
 
-// advanceLocked brings the time up to date, if anything depends on it. Waiters
-// whose time has come are then ready, so no newcomer passes them even if the
-// timer is late.
-func (l *Limiter) advanceLocked() {
+// catchUpLocked begins an event, if anything depends on the time. It may let go
+// of the lock for a moment, so what was read before it cannot be trusted.
+func (l *Limiter) catchUpLocked() {
 	if l.fleet != nil || l.sched.Timed() {
-		l.readClockLocked()
+		l.catchUpAlwaysLocked()
 	}
 }
 
-func (l *Limiter) readClockLocked() {
-	l.clock.read = true
-	l.sched.Advance(l.clock.now(l.sched.Now()))
+// catchUpAlwaysLocked reads the clock. The event races with the timer, which may
+// be late, so waiters whose time has come are started before the event counts.
+func (l *Limiter) catchUpAlwaysLocked() {
+	now := l.clock.now(l.sched.Now())
+	overdue := l.nextAlarmLocked() <= now
+	l.sched.Advance(now)
 	if l.fleet != nil {
 		l.fleet.Advance()
 	}
+	l.clock.read = true
+	if overdue && l.sched.Touched() {
+		l.dispatchAndUnlock(nil)
+		l.mu.Lock()
+		l.clock.read = true
+	}
+}
+
+func (l *Limiter) nextAlarmLocked() policy.Time {
+	if l.fleet != nil {
+		return min(l.sched.NextAlarm(), l.fleet.NextAlarm())
+	}
+	return l.sched.NextAlarm()
 }
 
 // setTimerLocked keeps one timer for the next alarm. It runs even if nothing
@@ -80,10 +95,7 @@ func (l *Limiter) setTimerLocked() {
 		return
 	}
 	c.read = false
-	due := l.sched.NextAlarm()
-	if l.fleet != nil {
-		due = min(due, l.fleet.NextAlarm())
-	}
+	due := l.nextAlarmLocked()
 	if c.stop != nil && c.due != due {
 		c.stop()
 		c.stop = nil
@@ -97,6 +109,6 @@ func (l *Limiter) setTimerLocked() {
 // finds nothing to do.
 func (l *Limiter) wake() {
 	l.mu.Lock()
-	l.advanceLocked()
+	l.catchUpLocked()
 	l.dispatchAndUnlock(nil)
 }

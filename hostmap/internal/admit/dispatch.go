@@ -4,9 +4,8 @@ import "github.com/hostlimit/hostlimit/hostmap/internal/fleet"
 
 // decisions are made under the lock, and acted on after it.
 type decisions struct {
-	grants   []Grant
-	refusals []Refusal
-	asks     []*fleet.Ask[Waiter]
+	grants []Grant
+	asks   []*fleet.Ask[Waiter]
 }
 
 // dispatchAndUnlock ends an event: it starts all that can now start.
@@ -17,33 +16,34 @@ func (l *Limiter) dispatchAndUnlock(heir func(Grant) bool) {
 		l.mu.Unlock()
 		return
 	}
-	for {
-		// While another goroutine works off a backlog, each event takes only one
-		// start, and leaves it the rest. If all joined in, a caller could be kept
-		// for as long as the backlog lasts.
-		helping := l.dispatching > 0
-		var few [2]Grant
-		d, more := l.decideLocked(few[:0], helping)
-		more = more && !helping
-		if more {
-			l.dispatching++
-		}
-		l.setTimerLocked()
-		l.mu.Unlock()
-
-		l.act(d, heir)
-		if !more {
-			return
-		}
-		heir = nil
-		l.mu.Lock()
-		l.advanceLocked()
-		l.dispatching--
+	// One event makes at most a step of starts, and leaves the rest to a goroutine.
+	// Until that has caught up, other events make none. If they joined in, workers
+	// would pile up at the lock, and every caller would wait behind them.
+	var few [2]Grant
+	var d decisions
+	handOver := false
+	if !l.backlog {
+		d, handOver = l.decideLocked(few[:0])
+		l.backlog = handOver
 	}
+	l.setTimerLocked()
+	l.mu.Unlock()
+
+	if handOver {
+		go l.resumeDispatch()
+	}
+	l.act(d, heir)
+}
+
+func (l *Limiter) resumeDispatch() {
+	l.mu.Lock()
+	l.catchUpLocked()
+	l.backlog = false
+	l.dispatchAndUnlock(nil)
 }
 
 // decideLocked makes one step's decisions, and reports whether there may be more.
-func (l *Limiter) decideLocked(grants []Grant, onlyOne bool) (d decisions, more bool) {
+func (l *Limiter) decideLocked(grants []Grant) (d decisions, more bool) {
 	if l.fleet != nil {
 		for a := l.fleet.Next(); a != nil; a = l.fleet.Next() {
 			d.asks = append(d.asks, a)
@@ -51,7 +51,7 @@ func (l *Limiter) decideLocked(grants []Grant, onlyOne bool) (d decisions, more 
 		return d, false
 	}
 	for ln := l.sched.Next(); ln != nil; ln = l.sched.Next() {
-		if len(grants) == step || len(grants) == 1 && onlyOne {
+		if len(grants) == step {
 			more = true
 			break
 		}
@@ -73,9 +73,6 @@ func (l *Limiter) act(d decisions, heir func(Grant) bool) {
 	}
 	for _, g := range d.grants {
 		g.Ticket.Owner.Admit(g)
-	}
-	for _, r := range d.refusals {
-		r.Ticket.Owner.Refuse(r)
 	}
 	for _, a := range d.asks {
 		go l.ask(a)

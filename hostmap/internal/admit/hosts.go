@@ -11,9 +11,9 @@ import (
 func (l *Limiter) SetRule(key string, r policy.Rule) {
 	l.mu.Lock()
 	if r.Interval > 0 { // the time may not have mattered until now
-		l.readClockLocked()
+		l.catchUpAlwaysLocked()
 	} else {
-		l.advanceLocked()
+		l.catchUpLocked()
 	}
 	l.sched.Change(key, func(h *policy.Host, _ policy.Time) { h.SetRule(r) })
 	if l.fleet != nil {
@@ -27,7 +27,7 @@ func (l *Limiter) SetRule(key string, r policy.Rule) {
 // Pause starts nothing for key during d, here or in the fleet.
 func (l *Limiter) Pause(key string, d time.Duration) {
 	l.mu.Lock()
-	l.readClockLocked()
+	l.catchUpAlwaysLocked()
 	l.sched.Change(key, func(h *policy.Host, now policy.Time) { h.Pause(now, d) })
 	l.dispatchAndUnlock(nil)
 	if l.cfg.Coordinator != nil {
@@ -52,6 +52,6 @@ func (l *Limiter) Hosts(visit func(key string, u sched.Usage, epoch time.Time)) 
 		now = l.clock.now(now)
 	}
 	for key, u := range l.sched.Hosts(now) {
-		visit(key, u, processStart.Add(l.clock.epoch))
+		visit(key, u, l.clock.epoch)
 	}
 }

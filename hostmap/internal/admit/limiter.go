@@ -4,7 +4,7 @@
 // Every event takes the same steps:
 //
 //	l.mu.Lock()
-//	l.advanceLocked()     // read the clock, if anything needs it
+//	l.catchUpLocked()     // read the clock, if anything needs it
 //	...                   // tell the scheduler
 //	l.dispatchAndUnlock() // decide, set the timer, unlock, and then act
 package admit
@@ -12,7 +12,6 @@ package admit
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 
 	"github.com/hostlimit/hostlimit/hostmap/internal/fleet"
 	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
@@ -29,18 +28,16 @@ type Config struct {
 
 // A Limiter hands out slots.
 type Limiter struct {
-	cfg Config // fixed
-
-	observing atomic.Int64 // see keepsHeir
+	cfg   Config               // fixed
+	fleet *fleet.Fleet[Waiter] // nil without a coordinator; its contents are guarded by mu
 
 	// mu guards what follows. No user code runs and no goroutine starts under it,
 	// and large jobs take it for a short step at a time.
-	mu          sync.Mutex
-	sched       *sched.Scheduler[Waiter]
-	fleet       *fleet.Fleet[Waiter] // nil without a coordinator
-	clock       clock
-	spare       []*slot
-	dispatching int // goroutines that are between two steps of dispatchAndUnlock
+	mu      sync.Mutex
+	sched   *sched.Scheduler[Waiter]
+	clock   clock
+	spare   []*slot
+	backlog bool // a goroutine is on its way to make more starts
 }
 
 // step is how many tickets or starts are dealt with in one hold of the lock.

@@ -1,5 +1,7 @@
 package admit
 
+import "github.com/hostlimit/hostlimit/hostmap/internal/sched"
+
 // An Arrival is the tickets that come at one moment.
 type Arrival struct {
 	Level, Priority int
@@ -11,16 +13,16 @@ type Arrival struct {
 // EnqueueAll queues every ticket before any of them starts. It takes the lock a
 // step at a time, so a large arrival holds up only those who rank behind it.
 func (l *Limiter) EnqueueAll(a Arrival) {
-	since := l.Stamp()
+	since, space := l.Stamp(), make(sched.Space[Waiter], 0, len(a.Tickets)+step)
 	l.mu.Lock()
-	l.advanceLocked()
+	l.catchUpLocked()
 	arrival := l.sched.Arrive(a.Items)
-	l.sched.BeginArrival(a.Level, arrival)
+	l.sched.BeginArrival(a.Level, arrival, space)
 	for i := range a.Tickets {
 		if i%step == step-1 {
 			l.dispatchAndUnlock(nil)
 			l.mu.Lock()
-			l.advanceLocked()
+			l.catchUpLocked()
 		}
 		a.Tickets[i].Since = since
 		l.sched.Enqueue(l.sched.Lane(a.Level, a.Keys[i]), &a.Tickets[i], a.Priority, arrival)
@@ -33,7 +35,7 @@ func (l *Limiter) EnqueueAll(a Arrival) {
 func (l *Limiter) Enqueue(t *Ticket, level int, key string, priority int) {
 	t.Since = l.Stamp()
 	l.mu.Lock()
-	l.advanceLocked()
+	l.catchUpLocked()
 	l.sched.Enqueue(l.sched.Lane(level, key), t, priority, l.sched.Arrive(1))
 	l.dispatchAndUnlock(nil)
 }
@@ -43,11 +45,11 @@ func (l *Limiter) Enqueue(t *Ticket, level int, key string, priority int) {
 // its owner gets the grant and no refusal.
 func (l *Limiter) Withdraw(t *Ticket, cause error) {
 	l.mu.Lock()
+	l.catchUpLocked()
 	if t.Lane() == nil {
-		l.mu.Unlock()
+		l.dispatchAndUnlock(nil)
 		return
 	}
-	l.advanceLocked()
 	r := l.withdrawLocked(t, cause)
 	l.dispatchAndUnlock(nil)
 	t.Owner.Refuse(r)

@@ -71,7 +71,7 @@ func (s Slot) Release(heir func(Grant) bool) {
 
 // freeAndUnlock is the part of Release that comes after the lease.
 func (l *Limiter) freeAndUnlock(s *slot, heir func(Grant) bool) {
-	l.advanceLocked()
+	l.catchUpLocked()
 	if l.fleet != nil {
 		l.fleet.Finishing(s.lane)
 	}
@@ -81,27 +81,8 @@ func (l *Limiter) freeAndUnlock(s *slot, heir func(Grant) bool) {
 	if len(l.spare) < maxSpareSlots {
 		l.spare = append(l.spare, s)
 	}
-	if w == nil {
-		l.dispatchAndUnlock(heir)
-		return
-	}
-	if heir != nil {
-		defer l.observing.Add(-1)
-		if !l.keepsHeir() {
-			heir = nil
-		}
-	}
 	l.dispatchAndUnlock(heir)
-	w.released()
-}
-
-// keepsHeir counts a worker that is about to call the observer, and reports
-// whether it may take its next slot before that.
-//
-// As a rule it may not, since the slot would idle while the observer runs. But
-// a worker that takes none is replaced by a new one, so an observer that cannot
-// keep up would collect a goroutine for each item.
-func (l *Limiter) keepsHeir() bool {
-	const least = 16
-	return l.observing.Add(1) > int64(max(l.cfg.Sched.Global, least))
+	if w != nil {
+		w.released()
+	}
 }

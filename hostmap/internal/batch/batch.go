@@ -28,6 +28,10 @@ type batch struct {
 	failure   atomic.Pointer[admit.Failure] // the first
 	stopOnce  sync.Once
 
+	// See worker.release. maxObserving is zero without an observer.
+	observing    atomic.Int64
+	maxObserving int64
+
 	mu       sync.Mutex
 	refusals []admit.Refusal // not yet settled
 }
@@ -53,14 +57,19 @@ type job interface {
 // a task of another limiter holds none of this one's slots.
 type levelKey struct{ limiter *admit.Limiter }
 
-// init must be paired with wait.
+// init must be followed by watch, and in the end by wait.
 func (b *batch) init(ctx context.Context, l *admit.Limiter, s source) {
 	outer, _ := ctx.Value(levelKey{l}).(int)
 	b.limiter, b.parent, b.source = l, ctx, s
 	b.level, b.priority = outer+1, admit.PriorityOf(ctx)
 	b.ctx, b.cancel = context.WithCancel(context.WithValue(ctx, levelKey{l}, b.level))
-	b.unwatch = context.AfterFunc(b.ctx, b.stopIfEnded)
+	if l.Observed() {
+		b.maxObserving = int64(max(l.Usage().Limit, 16))
+	}
 }
+
+// watch has the end of the batch withdraw its waiting items.
+func (b *batch) watch() { b.unwatch = context.AfterFunc(b.ctx, b.stopIfEnded) }
 
 // ended returns why no more tasks may start, or nil. It asks the parent too,
 // which can be seen to end a moment before its child.
@@ -78,7 +87,8 @@ func (b *batch) ended() error {
 // when that is done.
 //
 // It runs once, and can miss items that are being queued at that moment. So
-// whoever queues an item asks ended afterwards, and withdraws the item itself.
+// Map watches only once all are queued, and a pipeline asks ended again after
+// it has queued an item.
 func (b *batch) stopIfEnded() {
 	cause := b.ended()
 	if cause != nil {

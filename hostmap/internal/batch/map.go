@@ -21,6 +21,7 @@ func Map(ctx context.Context, l *admit.Limiter, items Items) {
 	m.init(ctx, l, m)
 	m.unsettled.Add(items.Len())
 	m.enqueue(keys)
+	m.watch()
 	m.wait()
 	m.repeatFailure()
 }
@@ -67,10 +68,6 @@ func (m *mapping) enqueue(keys []string) {
 		return
 	}
 	m.limiter.EnqueueAll(admit.Arrival{Level: m.level, Priority: m.priority, Tickets: m.tickets, Keys: keys, Items: m.items.Len()})
-	cause = m.ended()
-	if cause != nil { // see stopIfEnded
-		m.withdraw(cause)
-	}
 }
 
 func (m *mapping) withdraw(cause error) {

@@ -31,6 +31,7 @@ type pipeline[T, R any] struct {
 func (p *pipeline[T, R]) init(ctx context.Context, l *admit.Limiter, task Task[T, R], ordered bool) {
 	p.task, p.ordered, p.changed.L = task, ordered, &p.mu
 	p.batch.init(ctx, l, p)
+	p.watch()
 }
 
 // addLocked accepts an item. The caller must go on to enqueue it.

@@ -38,7 +38,7 @@ func (w *worker) loop() {
 		// The task may have ended the batch. Without this, the freed slot would
 		// go to each waiting item in turn, and use up its host's interval.
 		w.batch.stopIfEnded()
-		w.current.Slot.Release(w.inherit)
+		w.release()
 		w.current = admit.Grant{}
 	}
 }
@@ -53,6 +53,23 @@ func (w *worker) run() {
 	}
 	g.Slot.Admitted(b.parent, g.Ticket.Since)
 	w.job.run(b.ctx, g.Item)
+}
+
+// release frees the current slot. The worker takes no next slot if it is about
+// to call the observer, since that slot would idle meanwhile. But it is then
+// replaced by a new worker, so an observer that cannot keep up would collect a
+// goroutine for each item. Past maxObserving, slots wait for the observer.
+func (w *worker) release() {
+	b := w.batch
+	if b.maxObserving > 0 {
+		observing := b.observing.Add(1)
+		defer b.observing.Add(-1)
+		if observing <= b.maxObserving {
+			w.current.Slot.Release(nil)
+			return
+		}
+	}
+	w.current.Slot.Release(w.inherit)
 }
 
 // inherit takes a grant if it is for this worker's batch.

@@ -79,7 +79,7 @@ func request[W any](l *sched.Lane[W]) Request {
 	return r
 }
 
-// Next returns the next ask to make, or nil. Granted or Denied must end it.
+// Next returns the next ask to make, or nil. Granted, Denied or Failed must end it.
 //
 // A lane has one ask at a time, which keeps its starts in order. The ask sets
 // aside every local slot that the lane could use, or a later waiter of another
@@ -124,6 +124,12 @@ func (f *Fleet[W]) Granted(a *Ask[W]) (wanted bool) {
 	delete(f.parked, a.Lane)
 	f.sched.Hold(a.Lane, false)
 	return wanted
+}
+
+// Failed ends an ask whose answer says nothing about the fleet.
+func (f *Fleet[W]) Failed(a *Ask[W]) {
+	f.end(a)
+	f.sched.Hold(a.Lane, false)
 }
 
 // Full reports whether the fleet's last word was that the lane has no room.

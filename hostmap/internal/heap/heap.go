@@ -49,6 +49,13 @@ func (h *Heap[T]) Set(n *Node[T], r Rank) {
 	h.sift(Cell[T]{r, n}, n.pos-1)
 }
 
+// MoveTo has the heap use space, an empty one, if that has more room.
+func (h *Heap[T]) MoveTo(space Heap[T]) {
+	if cap(space) > cap(*h) {
+		*h = append(space, *h...)
+	}
+}
+
 // RankOf returns the rank of a node that is in the heap.
 func (h Heap[T]) RankOf(n *Node[T]) Rank { return h[n.pos-1].Rank }
 
@@ -66,7 +73,7 @@ func (h *Heap[T]) Remove(n *Node[T]) {
 		s.sift(last, n.pos-1)
 	}
 	n.pos = 0
-	if cap(s) > 64 && len(s) < cap(s)/4 {
+	if cap(s) > 64 && len(s) < cap(s)/8 {
 		s = append(make(Heap[T], 0, 2*len(s)), s...)
 	}
 	*h = s

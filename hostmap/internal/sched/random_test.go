@@ -110,7 +110,7 @@ func (x *script) enqueue(level int, keys []string) {
 		priority = x.rng.IntN(3) - 1
 	}
 	arrival, links, ids := x.s.Arrive(len(keys)), make([]int, len(keys)), map[string]int{}
-	x.s.BeginArrival(level, arrival)
+	x.s.BeginArrival(level, arrival, make(sched.Space[int], 0, len(keys)))
 	for first, key := range keys {
 		if _, done := ids[key]; done {
 			continue

@@ -13,12 +13,12 @@ import (
 // LongKey is never cached, so its host is made anew each time it falls idle.
 var LongKey = strings.Repeat("b", maxCachedKey+1)
 
-func capsOf(global, perHost int) *Scheduler[int] {
-	return New[int](Config{Global: global, Hosts: policy.Config{PerHost: perHost}})
+func globalCap(global int) *Scheduler[int] {
+	return New[int](Config{Global: global, Hosts: policy.Config{PerHost: 1}})
 }
 
-func use(s *Scheduler[int], level int, key string) {
-	lane := s.Lane(level, key)
+func use(s *Scheduler[int], key string) {
+	lane := s.Lane(0, key)
 	s.Start(lane)
 	s.Finish(lane)
 }
@@ -51,11 +51,11 @@ func TestIdleHostsAreForgotten(t *testing.T) {
 }
 
 func TestBusyHostOutlivesItsPlaceInTheCache(t *testing.T) {
-	s := capsOf(9, 1)
-	use(s, 0, "busy")
+	s := globalCap(9)
+	use(s, "busy")
 	s.Start(s.Lane(0, "busy"))
 	for i := range 2 * cacheSize {
-		use(s, 0, strconv.Itoa(i))
+		use(s, strconv.Itoa(i))
 	}
 	if s.CanStart(s.Lane(0, "busy")) {
 		t.Error("the host's running work was forgotten")
@@ -63,21 +63,21 @@ func TestBusyHostOutlivesItsPlaceInTheCache(t *testing.T) {
 }
 
 func TestLongKeyIsNotCached(t *testing.T) {
-	s := capsOf(1, 1)
-	if use(s, 0, LongKey); len(s.hosts.byKey) != 0 {
+	s := globalCap(1)
+	if use(s, LongKey); len(s.hosts.byKey) != 0 {
 		t.Error("it was kept")
 	}
 }
 
 func TestKeyIsCopied(t *testing.T) {
 	url := "example.org/a/long/path"
-	if key := capsOf(1, 1).Lane(0, url[:11]).Key(); unsafe.StringData(key) == unsafe.StringData(url) {
+	if key := globalCap(1).Lane(0, url[:11]).Key(); unsafe.StringData(key) == unsafe.StringData(url) {
 		t.Error("the key keeps its URL alive")
 	}
 }
 
 func TestDeepNestingLeavesNothingToWalk(t *testing.T) {
-	s := capsOf(1, 1)
+	s := globalCap(1)
 	var nested []*Lane[int]
 	for level := 1000; level >= 0; level-- {
 		nested = append(nested, s.Lane(level, "a"))
@@ -86,7 +86,7 @@ func TestDeepNestingLeavesNothingToWalk(t *testing.T) {
 	for _, lane := range nested {
 		s.Finish(lane)
 	}
-	use(s, 0, "a")
+	use(s, "a")
 	lanes := 0
 	for range s.Lanes("a") {
 		lanes++
@@ -102,6 +102,6 @@ func TestFinishWithoutStartPanics(t *testing.T) {
 			t.Error("no panic")
 		}
 	}()
-	s := capsOf(1, 1)
+	s := globalCap(1)
 	s.Finish(s.Lane(0, "a"))
 }

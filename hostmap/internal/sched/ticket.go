@@ -85,20 +85,26 @@ func (l *Lane[W]) addWaiting(n int) {
 	l.level.Waiting += n
 }
 
-// Tickets returns the tickets that wait on the lane, in no order.
-func (l *Lane[W]) Tickets() []*Ticket[W] {
-	tickets := make([]*Ticket[W], len(l.queue))
-	for i, cell := range l.queue {
-		tickets[i] = cell.Of
+// AppendTickets appends the tickets that wait on the lane, in no order.
+func (l *Lane[W]) AppendTickets(tickets []*Ticket[W]) []*Ticket[W] {
+	for _, cell := range l.queue {
+		tickets = append(tickets, cell.Of)
 	}
 	return tickets
 }
 
+// Space is memory for ready lanes. Making a large one takes long, so a caller
+// does that before it takes its lock.
+type Space[W any] = heap.Heap[*Lane[W]]
+
 // BeginArrival lets the tickets of one arrival be queued between other events,
 // with the effect of queuing them in one step. Until EndArrival, the level
 // starts only what goes before all of those that have been queued.
-func (s *Scheduler[W]) BeginArrival(level int, arrival int64) {
+//
+// space, which may be nil, is room for the arrival's lanes.
+func (s *Scheduler[W]) BeginArrival(level int, arrival int64, space Space[W]) {
 	lv := s.level(level)
+	lv.ready.MoveTo(space)
 	lv.incomplete = append(lv.incomplete, arrival)
 }
 
