@@ -9,9 +9,10 @@ import (
 // Key returns the key under which a URL is counted: its host as the WHATWG URL
 // standard gives it, or the whole URL if it has none (urn:, file:///).
 //
-// The host is in lower case and in punycode, with an IPv6 address in canonical
-// form, and without user info or a default port. Other mappings of UTS 46, and
-// odd spellings of IPv4 addresses, are not applied.
+// The host is the name that net/http dials: in lower case, and mapped to ASCII
+// by IDNA, so that all spellings of one name share a key. An IPv6 address is in
+// canonical form. User info and a default port are left out. Odd spellings of
+// IPv4 addresses, such as 0x7f.1, are kept as they are.
 //
 // Key reads only the scheme and the authority, so a malformed path does not
 // cost a URL its host. It ignores white space around the URL, and reads

@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/net/idna"
 )
 
 // hostKey returns the canonical form of an unescaped host and port, or "" if
@@ -59,14 +61,40 @@ func canonicalName(name string) string {
 	if isASCII(name) {
 		return strings.ToLower(name)
 	}
-	labels := strings.Split(strings.ToLower(strings.TrimSpace(name)), ".")
-	for i, label := range labels {
-		// Encoding is quadratic, and a longer label is no DNS name anyway.
-		if !isASCII(label) && len(label) <= 255 {
-			labels[i] = "xn--" + punycode(label)
+	// Of cannot tell spaces at the end of a host from spaces after the URL.
+	return dialedName(strings.TrimSpace(name))
+}
+
+// maxNameBytes is above any name whose ASCII form DNS can carry.
+const maxNameBytes = 1024
+
+// dialedName returns the name that net/http dials for one that is not ASCII.
+// That is its IDNA form or, if it has none, the name itself.
+func dialedName(name string) string {
+	if len(name) > maxNameBytes {
+		// Encoding takes quadratic time. Mapping does not, and may leave a short
+		// name, since it drops characters such as the soft hyphen.
+		mapped, err := idna.Lookup.ToUnicode(name)
+		if err != nil || len(mapped) > maxNameBytes {
+			return lowerASCII(name)
 		}
 	}
-	return strings.Join(labels, ".")
+	ascii, err := idna.Lookup.ToASCII(name)
+	if err != nil {
+		return lowerASCII(name)
+	}
+	return ascii
+}
+
+// lowerASCII leaves other letters alone, since İ in lower case is another host's i.
+func lowerASCII(s string) string {
+	b := []byte(s)
+	for i, c := range b {
+		if 'A' <= c && c <= 'Z' {
+			b[i] += 'a' - 'A'
+		}
+	}
+	return string(b)
 }
 
 func canonicalIPv6(bracketed string) string {

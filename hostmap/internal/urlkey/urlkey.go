@@ -80,6 +80,9 @@ func upTo(s, stops string) string {
 	return s
 }
 
+// dots are the characters that IDNA reads as the end of a label.
+const dots = ".。．｡"
+
 // looksLikeHost tells "example.org" and "db:8080" before a path from the first
 // segment of a relative path, and from "tel:911".
 func looksLikeHost(s string, beforePath bool) bool {
@@ -96,7 +99,7 @@ func looksLikeHost(s string, beforePath bool) bool {
 		return strings.HasSuffix(name, "]")
 	}
 	return !strings.Contains(name, ":") &&
-		(strings.Contains(name, ".") || strings.EqualFold(name, "localhost") || port != "" && beforePath)
+		(strings.ContainsAny(name, dots) || strings.EqualFold(name, "localhost") || port != "" && beforePath)
 }
 
 var dropBreaks = strings.NewReplacer("\t", "", "\n", "", "\r", "")

@@ -1,0 +1,32 @@
+package hostlimit_test
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/hostlimit/hostlimit/hostmap"
+)
+
+func TestKeyIsTheNameThatIsDialed(t *testing.T) {
+	for _, name := range []string{
+		"example。test", "ｅｘａｍｐｌｅ.test", "exam\u00adple.test", "exam\u200bple.test", "bücher.example", "bu\u0308cher.example",
+		"İstanbul.example", "ıstanbul.example", "straße.example", "ς.example", "１２７.０.０.１", "\u212a.example", "bü_cher.example", "-ü.example",
+	} {
+		dialed := make(chan string, 1)
+		client := http.Client{Transport: &http.Transport{DialContext: func(_ context.Context, _, addr string) (net.Conn, error) {
+			dialed <- addr
+			return nil, errors.New("not connected")
+		}}}
+		url := "http://" + name + ":81/"
+		if _, err := client.Get(url); !strings.Contains(err.Error(), "not connected") {
+			t.Fatal(err)
+		}
+		if key, want := hostmap.Key(url), <-dialed; key != want {
+			t.Errorf("Key(%q) = %q, and net/http dials %q", url, key, want)
+		}
+	}
+}
