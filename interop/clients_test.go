@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/go-resty/resty/v2"
@@ -50,6 +52,31 @@ func TestRetryableHTTP(t *testing.T) {
 	o.crowd(perHost, getWith(client))
 }
 
+func TestRetryableHTTPDoesNotRetryARefusal(t *testing.T) {
+	var refusals atomic.Int64
+	limiter := hostmap.NewLimiter(hostmap.Config{Observe: func(context.Context, hostmap.Event) { refusals.Add(1) }})
+	limiter.Pause("127.0.0.1", time.Hour)
+
+	retrying := retryablehttp.NewClient()
+	retrying.HTTPClient = transport.Wrap(retrying.HTTPClient, limiter)
+	retrying.CheckRetry = func(ctx context.Context, resp *http.Response, err error) (bool, error) {
+		if errors.Is(err, hostmap.ErrNotAdmitted) {
+			return false, err
+		}
+		return retryablehttp.DefaultRetryPolicy(ctx, resp, err)
+	}
+	client := retrying.StandardClient()
+
+	retrying.Logger, retrying.RetryWaitMax = nil, 0
+	retrying.HTTPClient.Transport.(*transport.Transport).QueueTimeout = time.Millisecond
+	for _, want := range []int64{1, 5} {
+		if err := getWith(client)("http://127.0.0.1/"); !errors.Is(err, hostmap.ErrNotAdmitted) || refusals.Swap(0) != want {
+			t.Errorf("error %v, want %d attempts", err, want)
+		}
+		retrying.CheckRetry = retryablehttp.DefaultRetryPolicy
+	}
+}
+
 func tokenOrigin(t *testing.T) (*origin, *oauth2.Config, *oauth2.Token) {
 	o := newOrigin(t, hostmap.NewLimiter(hostmap.Config{Global: 1, PerHost: 1}), func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/token" {
@@ -86,6 +113,63 @@ func TestOAuth2BelowTheLimiterStalls(t *testing.T) {
 		t.Errorf("error = %v", err)
 	}
 	o.peaks.Want(t, 0, 0)
+}
+
+func TestOAuth2BelowTheLimiterWithItsOwnClient(t *testing.T) {
+	o, config, token := tokenOrigin(t)
+	limiter := o.limiter
+
+	client := transport.Wrap(config.Client(context.Background(), token), limiter)
+
+	o.crowd(1, getWith(client))
+}
+
+func TestSignatureBelowTheLimiterIsFresh(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		signer := func(next http.RoundTripper) http.RoundTripper {
+			return roundTripFunc(func(r *http.Request) (*http.Response, error) {
+				r = r.Clone(r.Context())
+				r.Header.Set("Signed-At", time.Now().String())
+				return next.RoundTrip(r)
+			})
+		}
+		base := roundTripFunc(func(r *http.Request) (*http.Response, error) {
+			if r.Header.Get("Signed-At") != time.Now().String() {
+				return nil, errors.New("expired")
+			}
+			return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
+		})
+		limiter := new(hostmap.Limiter)
+
+		client := &http.Client{Transport: &transport.Transport{Limiter: limiter, Base: signer(base)}}
+
+		limiter.Pause("api.example", time.Hour)
+		must(t, getWith(client)("http://api.example/"))
+		limiter.Pause("api.example", time.Hour)
+		client.Transport = signer(&transport.Transport{Limiter: limiter, Base: base})
+		if getWith(client)("http://api.example/") == nil {
+			t.Error("a signature that was added above the limiter did not expire")
+		}
+	})
+}
+
+func TestCollyThroughAProxy(t *testing.T) {
+	o := newOrigin(t, new(hostmap.Limiter), hello)
+	limiter, c := o.limiter, colly.NewCollector(colly.AllowURLRevisit())
+	proxyURL, err := url.Parse(o.url)
+	must(t, err)
+
+	capped := transport.NewClient(limiter).Transport.(*transport.Transport)
+	capped.Base.(*http.Transport).Proxy = http.ProxyURL(proxyURL)
+	c.WithTransport(capped)
+
+	visit := func(string) error { return c.Visit("http://site.example/held") }
+	o.crowd(perHost, visit)
+
+	// This is the mistake: the request is sent although its host is paused.
+	must(t, c.SetProxy(o.url))
+	limiter.Pause("site.example", time.Hour)
+	must(t, visit(""))
 }
 
 func TestResty(t *testing.T) {
