@@ -13,9 +13,9 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap"
 )
 
-// A link is one line of the list. It has either a url or an err.
+// A link is one row of the report. It has either a url or an err.
 type link struct {
-	line int
+	line int    // input raises it where links share a line, so that it always grows
 	text string // to print: it holds no password
 	url  *url.URL
 	err  error
@@ -43,7 +43,14 @@ var (
 	loosePassword = regexp.MustCompile(`^((?:[^/]*//)?[^\s/:]*:)(?:[^/\s]|/[^/]).*@`)
 	// A slash, ? or # in a password turns the user's name into a host.
 	userAsHost = regexp.MustCompile(`^[^/]*//([^/?#:@]*:|[^/?#:@.]*:\d+)[/?#].*@`)
+	// What is left of a password when a space or a separator ends the URL inside it.
+	cutPassword = regexp.MustCompile(`^([^/]*//[^/?#:@\[]*:)\d*[^\d/?#@][^@]*$`)
+
+	aroundPath = regexp.MustCompile(`(?s)^([^/?#]*//[^/?#]*)?([^?#]*)(.*)`)
+	percent    = regexp.MustCompile(`%([[:xdigit:]]{2})?`)
 )
+
+var errNotUTF8 = errors.New("it is not UTF-8 text; save the file as UTF-8")
 
 const domain = `([\pL\pM\pN_-]+\.)+\pL[\pL\pM\pN_-]*\.?`
 
@@ -69,11 +76,50 @@ func parseLine(line string, number int) (link, bool) {
 	return link{line: number, text: password.ReplaceAllString(text, masked), url: u, err: err}, true
 }
 
+// parsePart parses a URL that was cut out of a longer text, its context.
+func parsePart(text, context string, number int) link {
+	l, _ := parseLine(text, number)
+	return hideCutPassword(l, context)
+}
+
+func hideCutPassword(l link, context string) link {
+	if l.err != nil && strings.Contains(context, "@") && cutPassword.MatchString(l.text) {
+		l.text = cutPassword.ReplaceAllString(l.text, "${1}xxxxx")
+		l.err = fmt.Errorf("line %d is not a URL to check: it is malformed", l.line)
+	}
+	return l
+}
+
+func hasScheme(text string) bool {
+	start := strings.ToLower(text[:min(len(text), len("https://"))])
+	return strings.HasPrefix(start, "http://") || start == "https://"
+}
+
+// looksLikeLink judges only how the text begins.
+func looksLikeLink(text string) bool {
+	text = unquote(text)
+	return hasScheme(text) || !addressScheme.MatchString(text) && bareHost.MatchString(text)
+}
+
+// escapeStrayPercents escapes each % in a URL's path that begins no escape, as in
+// "/100%". The URL may be relative. Its query is sent as it stands.
+func escapeStrayPercents(text string) string {
+	parts := aroundPath.FindStringSubmatch(text)
+	path := percent.ReplaceAllStringFunc(parts[2], func(s string) string {
+		if s == "%" {
+			return "%25"
+		}
+		return s
+	})
+	return parts[1] + path + parts[3]
+}
+
 func unquote(s string) string {
 	blank := func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' || r == '\u200b' }
 	s = strings.TrimFunc(s, blank)
 	for _, q := range [][2]string{{`"`, `"`}, {"'", "'"}, {"“", "”"}, {"‘", "’"}, {"<", ">"}} {
-		if rest, ok := strings.CutPrefix(s, q[0]); ok && strings.HasSuffix(rest, q[1]) {
+		rest, ok := strings.CutPrefix(s, q[0])
+		if ok && strings.HasSuffix(rest, q[1]) {
 			return unquote(strings.TrimSuffix(rest, q[1]))
 		}
 	}
@@ -82,10 +128,10 @@ func unquote(s string) string {
 
 func parseURL(text string, mayHavePassword bool) (*url.URL, error) {
 	sent, _, _ := strings.Cut(text, "#")
-	u, err := url.Parse(sent)
+	u, err := url.Parse(escapeStrayPercents(sent))
 	switch {
 	case !utf8.ValidString(text) || strings.Contains(text, "\x00"):
-		return nil, errors.New("it is not UTF-8 text; save the file as UTF-8")
+		return nil, errNotUTF8
 	case err != nil && mayHavePassword: // which the parser would quote
 		return nil, errors.New("it is malformed")
 	case err != nil:

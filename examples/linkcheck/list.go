@@ -2,104 +2,96 @@ package main
 
 import (
 	"bufio"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"unicode/utf16"
-	"unicode/utf8"
+	"regexp"
+	"slices"
+	"strings"
 )
 
 const maxLine = 64 << 10
 
-// A list is a text file in UTF-8, or in UTF-16 with a byte-order mark.
-type list struct {
-	source io.Reader
-	err    error // why links ended early
+const formatHint = "for a table or a document, use -format"
+
+var (
+	// A space parts two URLs. So does a comma, semicolon or bar before a scheme.
+	urlGap = regexp.MustCompile(`[,;|]*[\s\p{Zs}]+[,;|]*|([,;|]+)["'<]?(?i:https?)://`)
+	// After this, a comma and a scheme more likely continue the same query.
+	urlInQuery = regexp.MustCompile(`=(?i:https?)://`)
+)
+
+// readList yields each line's links as soon as the line ends.
+func readList(text io.Reader, yield func(link) bool) error {
+	return eachLine(text, func(line string, number int) bool {
+		links := splitLine(line, number)
+		for i, l := range links {
+			if l.err != nil && !errors.Is(l.err, errNotUTF8) {
+				links[i].err = fmt.Errorf("%w; %s", l.err, formatHint)
+			}
+		}
+		return yieldAll(links, yield)
+	})
 }
 
-// links yields each line as soon as its LF, CRLF or CR begins.
-func (l *list) links(yield func(link) bool) {
-	in := decode(bufio.NewReader(l.source))
-	var line []byte
-	var last byte
-	for number := 1; ; {
-		c, err := in.ReadByte()
+func eachLine(text io.Reader, yield func(line string, number int) bool) error {
+	in := bufio.NewReaderSize(text, maxLine+len("\n"))
+	for number := 1; ; number++ {
+		line, err := in.ReadSlice('\n')
 		switch {
+		case errors.Is(err, bufio.ErrBufferFull):
+			return fmt.Errorf("line %d is longer than 64 KiB; the rest was not checked; %s", number, formatHint)
 		case err != nil && !errors.Is(err, io.EOF):
-			l.err = fmt.Errorf("line %d: %w", number, err)
-			return
-		case c == '\n' && last == '\r':
-		case c == '\n' || c == '\r' || err != nil:
-			if link, ok := parseLine(string(line), number); ok && !yield(link) || err != nil {
-				return
+			return fmt.Errorf("line %d: %w", number, err)
+		}
+		if !yield(strings.TrimSuffix(string(line), "\n"), number) || err != nil {
+			return nil
+		}
+	}
+}
+
+// splitLine takes a line as one URL, spaces and all, unless it plainly holds several.
+func splitLine(line string, number int) []link {
+	whole, ok := parseLine(line, number)
+	if !ok {
+		return nil
+	}
+	words := splitWords(comment.ReplaceAllString(line, ""))
+	if len(words) < 2 {
+		return []link{whole}
+	}
+	// "a.example/my file.pdf" is one URL, although its last word could be a host.
+	several := !slices.ContainsFunc(words, func(w string) bool { return !looksLikeLink(w) }) &&
+		(whole.err != nil || strings.HasPrefix(words[1], "www.") || !hasScheme(words[0]) && strings.Contains(words[1], "/"))
+	if !several {
+		words = slices.DeleteFunc(words, func(w string) bool { return !hasScheme(w) && !strings.HasPrefix(w, "www.") })
+	}
+	if len(words) < 2 {
+		return []link{whole}
+	}
+	var links []link
+	for _, word := range words {
+		links = append(links, parsePart(word, line, number))
+	}
+	return links
+}
+
+func splitWords(line string) []string {
+	var words []string
+	start := 0
+	for _, gap := range urlGap.FindAllStringSubmatchIndex(line, -1) {
+		word, next := line[start:gap[0]], gap[1]
+		if gap[3] >= 0 { // no space: the match runs on into the next URL
+			if urlInQuery.MatchString(word) {
+				continue
 			}
-			line, number = line[:0], number+1
-		case len(line) == maxLine:
-			l.err = fmt.Errorf("line %d is longer than 64 KiB; the rest was not checked", number)
-			return
-		default:
-			line = append(line, c)
+			next = gap[3]
 		}
-		last = c
+		words, start = append(words, word), next
 	}
-}
-
-// decode returns the text as UTF-8, without its byte-order mark.
-func decode(in *bufio.Reader) io.ByteReader {
-	switch {
-	case skip(in, "\xff\xfe"):
-		return &utf16Reader{in: in, order: binary.LittleEndian}
-	case skip(in, "\xfe\xff"):
-		return &utf16Reader{in: in, order: binary.BigEndian}
+	words = append(words, line[start:])
+	for i, word := range words {
+		words[i] = strings.Trim(unquote(word), `"`)
 	}
-	skip(in, "\ufeff")
-	return in
-}
-
-// skip waits for no more input than it needs to see a difference.
-func skip(in *bufio.Reader, prefix string) bool {
-	for n := 1; n <= len(prefix); n++ {
-		if got, _ := in.Peek(n); string(got) != prefix[:n] {
-			return false
-		}
-	}
-	_, err := in.Discard(len(prefix))
-	return err == nil
-}
-
-var errBadUTF16 = errors.New("the UTF-16 text is damaged or cut short")
-
-type utf16Reader struct {
-	in      io.Reader
-	order   binary.ByteOrder
-	pending []byte
-}
-
-func (u *utf16Reader) ReadByte() (byte, error) {
-	if len(u.pending) == 0 {
-		r, err := u.unit()
-		if utf16.IsSurrogate(r) {
-			low, _ := u.unit()
-			if r = utf16.DecodeRune(r, low); r == utf8.RuneError {
-				err = errBadUTF16
-			}
-		}
-		if err != nil {
-			return 0, err
-		}
-		u.pending = utf8.AppendRune(nil, r)
-	}
-	c := u.pending[0]
-	u.pending = u.pending[1:]
-	return c, nil
-}
-
-func (u *utf16Reader) unit() (rune, error) {
-	var b [2]byte
-	_, err := io.ReadFull(u.in, b[:])
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		err = errBadUTF16
-	}
-	return rune(u.order.Uint16(b[:])), err
+	return slices.DeleteFunc(words, func(w string) bool { return w == "" })
 }

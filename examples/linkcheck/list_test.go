@@ -10,7 +10,7 @@ import (
 )
 
 func texts(file string) (got []string, err error) {
-	l := &list{source: iotest.OneByteReader(strings.NewReader(file))}
+	l := &input{source: iotest.OneByteReader(strings.NewReader(file)), format: formatList}
 	for link := range l.links {
 		got = append(got, link.text)
 	}
@@ -77,7 +77,7 @@ func TestParseLine(t *testing.T) {
 		{"http://me:2024/secret@a.example/", "http://me:xxxxx@a.example/", false},
 		{"http://me:secret #1@a.example/", "http://me:xxxxx@a.example/", false},
 		{"http://localhost:81/@me", "http://localhost:81/@me", true},
-		{"http://a.example/100%/@me", "http://a.example/100%/@me", false},
+		{"http://a.example/100%/@me", "http://a.example/100%/@me", true},
 		{"http://a.example/#100%", "http://a.example/#100%", true},
 		{"<http://a.example/> # from <b>", "http://a.example/", true},
 		{"उदाहरण.भारत/x", "https://उदाहरण.भारत/x", true},

@@ -1,6 +1,6 @@
-// Linkcheck reads one URL a line and prints each one's status, in input order.
+// Linkcheck prints the status of each link in a list, a table or a document, in input order.
 //
-//	linkcheck [-global N] [-per-host N] [-interval D] [-timeout D] [FILE]
+//	linkcheck [-format F] [-global N] [-per-host N] [-interval D] [-timeout D] [FILE]
 //
 // It exits with 0 if every status is below 400, with 1 if not or if it was
 // interrupted, and with 2 for a usage, input or output error.
@@ -21,7 +21,7 @@ import (
 
 const exitOK, exitBroken, exitError = 0, 1, 2
 
-const usage = "usage: linkcheck [-global N] [-per-host N] [-interval D] [-timeout D] [FILE]"
+const usage = "usage: linkcheck [-format F] [-global N] [-per-host N] [-interval D] [-timeout D] [FILE]"
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -31,13 +31,16 @@ func main() {
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	var config hostmap.Config
+	in := &input{source: stdin}
 	flags := flag.NewFlagSet("linkcheck", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
+	flags.Func("format", "read the input as `F`: "+formatNames+" (default: by FILE's extension, or else list)", in.format.set)
 	flags.IntVar(&config.Global, "global", hostmap.DefaultGlobal, "the most requests at once")
 	flags.IntVar(&config.PerHost, "per-host", hostmap.DefaultPerHost, "the most requests at once to one host")
 	flags.DurationVar(&config.Interval, "interval", 0, "the least time between two requests to one host")
 	timeout := flags.Duration("timeout", 30*time.Second, "the longest time for one request, once sent; 0 for none")
-	switch err := flags.Parse(args); {
+	err := flags.Parse(args)
+	switch {
 	case errors.Is(err, flag.ErrHelp):
 		fmt.Fprintln(stderr, usage)
 		flags.SetOutput(stderr)
@@ -53,18 +56,22 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case flags.NArg() > 1:
 		return fail(stderr, errors.New("give at most one FILE, after the flags"))
 	}
-	if name := flags.Arg(0); flags.NArg() == 1 && name != "-" {
+	name := flags.Arg(0)
+	if in.format == "" {
+		in.format = formatOf(name)
+	}
+	if flags.NArg() == 1 && name != "-" {
 		file, err := os.Open(name)
 		if err != nil {
 			return fail(stderr, err)
 		}
 		defer file.Close()
-		stdin = file
+		in.source = file
 	}
-	return checkAll(ctx, config, *timeout, &list{source: stdin}, stdout, stderr)
+	return checkAll(ctx, config, *timeout, in, stdout, stderr)
 }
 
-func checkAll(ctx context.Context, config hostmap.Config, timeout time.Duration, input *list, stdout, stderr io.Writer) int {
+func checkAll(ctx context.Context, config hostmap.Config, timeout time.Duration, in *input, stdout, stderr io.Writer) int {
 	// The client holds the caps. Tasks get more room, so that links which redirect
 	// to one paused host cannot use up theirs and hold up other hosts.
 	limiter := hostmap.NewLimiter(config)
@@ -73,11 +80,12 @@ func checkAll(ctx context.Context, config hostmap.Config, timeout time.Duration,
 	defer c.client.CloseIdleConnections()
 	out := newReport(stdout, stderr, limiter)
 	var err error
-	for link, r := range hostmap.Stream(ctx, tasks, 0, input.links, link.key, c.check) {
+	for link, r := range hostmap.Stream(ctx, tasks, 0, in.links, link.key, c.check) {
 		if errors.Is(r.Err, hostmap.ErrNotAdmitted) || errors.Is(r.Err, errInterrupted) {
 			continue
 		}
-		if err = out.row(link, r); err != nil {
+		err = out.row(link, r)
+		if err != nil {
 			break
 		}
 	}
@@ -88,8 +96,14 @@ func checkAll(ctx context.Context, config hostmap.Config, timeout time.Duration,
 	case ctx.Err() != nil:
 		fmt.Fprintln(stderr, "linkcheck: interrupted; the rest was not checked")
 		return exitBroken
-	case input.err != nil: // safe to read: the input has ended
-		return fail(stderr, input.err)
+	}
+	// The input has ended, so its results are safe to read.
+	if in.note() != "" {
+		fmt.Fprintln(stderr, "linkcheck:", printable(in.note()))
+	}
+	switch {
+	case in.err != nil:
+		return fail(stderr, in.err)
 	case broken > 0:
 		return exitBroken
 	}

@@ -72,7 +72,7 @@ func TestRowsAndExitCodes(t *testing.T) {
 		{"0", "http://S/bad\nhttp://S/", "400\thttp://S/bad\n200\thttp://S/\n", 1},
 		{"0", "http://S/astray", "error\thttp://S/astray\tfailed to parse Location header\n", 1},
 		{"10ms", "http://S/stalls", "error\thttp://S/stalls\ttransport: no complete response within the Timeout of 10ms\n", 1},
-		{"0", "a\u202e title\nhttp://S/", "error\ta\\u202e title\tline 1 is not a URL to check: want http://host, https://host or a host name\n200\thttp://S/\n", 1},
+		{"0", "a\u202e title\nhttp://S/", "error\ta\\u202e title\tline 1 is not a URL to check: want http://host, https://host or a host name; for a table or a document, use -format\n200\thttp://S/\n", 1},
 		{"0", "a\tb\x1b[2J\xff", "error\ta\\tb\\x1b[2J\\xff\tline 1 is not a URL to check: it is not UTF-8 text; save the file as UTF-8\n", 1},
 		{"0", "http://S/\n" + strings.Repeat("x", maxLine+1), "200\thttp://S/\n", 2},
 	} {
@@ -86,10 +86,34 @@ func TestRowsAndExitCodes(t *testing.T) {
 
 func TestUsageErrorsNameTheCause(t *testing.T) {
 	for args, want := range map[string]string{
-		"-no\x1bpe": `-no\x1bpe`, "-global 0": "at least 1", "-interval -1s": "negative", "a b": "one FILE", "missing.txt": "missing.txt", ".": "line 1",
+		"-no\x1bpe": `-no\x1bpe`, "-format pdf": "want list, csv", "-global 0": "at least 1", "-interval -1s": "negative", "a b": "one FILE", "missing.txt": "missing.txt", ".": "line 1",
 	} {
 		if code, stdout, stderr := check(t.Context(), "", strings.Fields(args)...); code != 2 || stdout != "" || !strings.Contains(stderr, want) {
 			t.Errorf("%s: exit %d\n%s%s", args, code, stdout, stderr)
+		}
+	}
+}
+
+func TestFormatComesFromTheFlagOrTheExtension(t *testing.T) {
+	site := testkit.HTTP1.Serve(t, func(http.ResponseWriter, *http.Request) {}).URL
+	table, file := "url,title\n"+site+"/a,Home\n", filepath.Join(t.TempDir(), "LINKS.CSV")
+	if err := os.WriteFile(file, []byte(table), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, args := range [][]string{{file}, {"-format", "csv"}} {
+		if code, stdout, _ := check(t.Context(), table, args...); code != 0 || stdout != "200\t"+site+"/a\n" {
+			t.Errorf("%q: exit %d\n%s", args, code, stdout)
+		}
+	}
+	if _, stdout, _ := check(t.Context(), "", "-format", "list", file); !strings.HasSuffix(stdout, "/a,Home\n") {
+		t.Errorf("the flag did not win:\n%s", stdout)
+	}
+}
+
+func TestNoLinkSaysSo(t *testing.T) {
+	for _, name := range []string{"list", "csv", "md", "html", "xml"} {
+		if code, stdout, stderr := check(t.Context(), "# nothing\n", "-format", name); code != 0 || stdout != "" || !strings.Contains(stderr, "no link found") {
+			t.Errorf("%s: exit %d\n%s%s", name, code, stdout, stderr)
 		}
 	}
 }
@@ -102,7 +126,7 @@ func TestObeysRetryAfter(t *testing.T) {
 			w.WriteHeader(http.StatusTooManyRequests)
 		}
 	}).URL
-	if _, stdout, _ := check(t.Context(), site+"\n"+site, "-per-host", "1"); stdout != "429\t"+site+"\n200\t"+site+"\n" {
+	if _, stdout, _ := check(t.Context(), site+"\n"+site+"/2", "-per-host", "1"); stdout != "429\t"+site+"\n200\t"+site+"/2\n" {
 		t.Error(stdout)
 	}
 }
@@ -121,8 +145,8 @@ func TestLargeBodyIsNotDownloaded(t *testing.T) {
 }
 
 func TestIntervalPaces(t *testing.T) {
-	site, start := testkit.HTTP1.Serve(t, func(http.ResponseWriter, *http.Request) {}).URL+"\n", time.Now()
-	if code, _, _ := check(t.Context(), site+site+site, "-interval", "100ms"); code != 0 || time.Since(start) < 200*time.Millisecond {
+	site, start := testkit.HTTP1.Serve(t, func(http.ResponseWriter, *http.Request) {}).URL, time.Now()
+	if code, _, _ := check(t.Context(), site+"/1\n"+site+"/2\n"+site+"/3", "-interval", "100ms"); code != 0 || time.Since(start) < 200*time.Millisecond {
 		t.Errorf("exit %d after %v", code, time.Since(start))
 	}
 }

@@ -1,0 +1,174 @@
+package main
+
+import (
+	"encoding/binary"
+	"strings"
+	"testing"
+)
+
+// readAs returns the links, a space apart, with a ! before each unreadable one.
+func readAs(t *testing.T, f format, file string) (string, *input) {
+	t.Helper()
+	in := &input{source: strings.NewReader(file), format: f}
+	var got []string
+	last := 0
+	for l := range in.links {
+		if l.line <= last {
+			t.Errorf("%q: line %d follows %d", file, l.line, last)
+		}
+		last = l.line
+		if l.err != nil {
+			l.text = "!" + l.text
+			if strings.Contains(l.err.Error(), "secret") {
+				t.Errorf("%q: %v", file, l.err)
+			}
+		}
+		got = append(got, l.text)
+	}
+	return strings.Join(got, " "), in
+}
+
+// wantLinks reads each key. @A and @B stand for two URLs, the second with a comma.
+func wantLinks(t *testing.T, f format, cases map[string]string) {
+	t.Helper()
+	expand := strings.NewReplacer("@A", "http://a.example/a", "@B", "http://b.example/b?x=1,2").Replace
+	for file, want := range cases {
+		file = expand(file)
+		for _, saved := range []string{file, strings.ReplaceAll(file, "\n", "\r"), inUTF16(binary.LittleEndian, file)} {
+			if got, in := readAs(t, f, saved); got != expand(want) || in.err != nil {
+				t.Errorf("%q\n got %s, %v\nwant %s", file, got, in.err, expand(want))
+				break
+			}
+		}
+		for range (&input{source: strings.NewReader(file), format: f}).links {
+			break // this panics if the reader goes on
+		}
+	}
+}
+
+func TestSeveralURLsOnALine(t *testing.T) {
+	wantLinks(t, formatList, map[string]string{
+		"@A @B":                         "@A @B",
+		"@B,@A":                         "@B @A",
+		"@A;\t@B # @A":                  "@A @B",
+		`"@A","@B"`:                     "@A @B",
+		"<@A> and <@B>":                 "@A @B",
+		"a.example b.example":           "https://a.example https://b.example",
+		"a.example/x b.example/y":       "https://a.example/x https://b.example/y",
+		"@A/my file.pdf":                "@A/my file.pdf",
+		"@A?u=@A,@A":                    "@A?u=@A,@A",
+		"@A/2020/@B":                    "@A/2020/@B",
+		"@A http://me:secret x@c.test/": "@A !http://me:xxxxx",
+	})
+}
+
+func TestTables(t *testing.T) {
+	wantLinks(t, formatTable, map[string]string{
+		"url,title\n@A,Home\n\"@B\",\"Read me, first\"":        "@A @B",
+		"No;Title;Link\n#1;Home;@A\n#2;Read me;@B":             "@A @B",
+		"My links, 2024\n\ntitle\turl\nHome\t@A\n\t\nRead\t@B": "@A @B",
+		"sep=*\nurl*title\n@A*Home\n@B*Read":                   "@A @B",
+		"url title\n@A Home\n@B Read":                          "@A @B",
+		"@A|Home, sweet\n@B|Read":                              "@A @B",
+		"@A,Home\n# @A,Old\n\"@B\" , Read":                     "@A @B",
+		"t,url\n\"Best\" one,@A\n5\" disk,\"@B\"":              "@A @B",
+		"t;url;n\n\"open;@A;1\nRead;@B;2":                      "@A @B",
+		"url,note\n@A,\"two\nlines, see @B.\"":                 "@A @B",
+		"```csv\nurl,t\n@A,H\x00me\n```":                       "@A",
+		"url,t\nhtp://a.example,x\n@A,y":                       "!htp://a.example @A",
+		"url;note\n@A;@B is its mirror":                        "@A @B",
+		"Links, 2024\n@A\n@B":                                  "@A @B",
+		"url\n@A\n@B":                                          "@A @B",
+		"@B":                                                   "@B",
+		"@A/~me\n@A/~my file.pdf":                              "@A/~me @A/~my file.pdf",
+		"@A\n@A/Rome,_Italy":                                   "@A @A/Rome,_Italy",
+		"a.example\n# old\nb.example":                          "https://a.example https://b.example",
+		"name,host\nNode.js,a.example":                         "https://a.example",
+		"htp://a.example\n@A":                                  "!htp://a.example @A",
+		"t,url\nx,@A\ny,soon\nz,\nt,url":                       "@A !soon",
+		"t,url\nx,@A\ny,@B":                                    "@A !http://b.example/b?x=1",
+		"url,t\n@A,x\nhttp://me:secret,1@c.test/,y":            "@A !http://me:xxxxx",
+	})
+}
+
+func TestLongTableStreams(t *testing.T) {
+	const rows = sampleSize / 10
+	got, _ := readAs(t, formatTable, "url,title\n"+strings.Repeat("http://a.example/,Home\n", rows))
+	if got+" " != strings.Repeat("http://a.example/ ", rows) {
+		t.Errorf("%d bytes of links", len(got))
+	}
+}
+
+func TestAmbiguousTableSaysHowItWasRead(t *testing.T) {
+	for file, want := range map[string]string{
+		"http://a.example/1,2":                    "-format list",
+		"http://a.example/1,2\nhttp://a.example/": "sep=,",
+		"url,n\nhttp://a.example/1,2":             "",
+	} {
+		if _, in := readAs(t, formatTable, file); !strings.Contains(in.note(), want) || want == "" && in.note() != "" {
+			t.Errorf("%q: %q", file, in.note())
+		}
+	}
+}
+
+func TestMarkdown(t *testing.T) {
+	wantLinks(t, formatMarkdown, map[string]string{
+		"# From [one](@A)\n\nUse http://.\n- See <@B>.": "@A @B",
+		"(see @A_(x)), **@B**":                          "@A_(x) @B",
+		"[@A](@A) [![i](@B)](@A. \"title\")":            "@A @B @A.",
+		"[1]: @A?x&amp;y&copy=1\n|@A|`@B`|":             "@A?x&y&copy=1 @A @B",
+		`[x](<@A b>) @A\_c _@B_`:                        "@A b @A_c @B",
+		`<svg xmlns="@A"><a href='@B'>`:                 "@B",
+		"http://me:secret@c.test/ http://me:secret x@c": "http://me:xxxxx@c.test/ !http://me:xxxxx",
+	})
+}
+
+func TestHTML(t *testing.T) {
+	wantLinks(t, formatHTML, map[string]string{
+		`<!DOCTYPE html PUBLIC "x" "@A"><html xmlns="@A"><A HREF=" @B&amp;y&copy=1">@A</A>`: "@B&y&copy=1",
+		`<!-- @A --><script>"@A"</script><a href="/go?to=@A">x</a><p>See @B.`:               "@B",
+		`<noscript><img srcset="@A 1x, @B 2x"></noscript>`:                                  "@A @B",
+	})
+}
+
+func TestXML(t *testing.T) {
+	wantLinks(t, formatXML, map[string]string{
+		`<?xml version="1.0" encoding="UTF-16"?><s xmlns="@A" xmlns:i="@A" i:schemaLocation="@A @A"><loc>@B&amp;y</loc></s>`: "@B&y",
+		"<s><loc>\n <![CDATA[@A]]>\n</loc><link href='@B&y=1'/><p>See @A.</p></s>":                                           "@A @B&y=1 @A",
+		"<s>" + strings.Repeat("<x/>", maxLine/2) + "<loc>@A</loc></s>":                                                      "@A",
+	})
+}
+
+func TestDeclaredEncodings(t *testing.T) {
+	for f, file := range map[format]string{
+		formatXML:  "<?xml version='1.0' encoding='ISO-8859-1'?><loc>http://a.example/\xe9</loc>",
+		formatHTML: "<meta charset=windows-1252><a href='http://a.example/\xe9'>",
+	} {
+		if got, in := readAs(t, f, file); got != "http://a.example/é" {
+			t.Errorf("%s: %q, %v", f, got, in.err)
+		}
+	}
+}
+
+func TestUnreadableFilesNameTheCause(t *testing.T) {
+	for _, c := range []struct {
+		format     format
+		file, want string
+	}{
+		{formatXML, "<a>\n<b", "line 2"},
+		{formatTable, "PK\x03\x04\x00\x00\x00", "not text"},
+		{formatHTML, "<\x00a\x00>\x00", "not text"},
+		{formatMarkdown, strings.Repeat("x", maxDocument+1), "64 MiB"},
+	} {
+		if _, in := readAs(t, c.format, c.file); in.err == nil || !strings.Contains(in.err.Error(), c.want) {
+			t.Errorf("%s: %v, want %q", c.format, in.err, c.want)
+		}
+	}
+}
+
+func TestStrayPercentInAPathIsEscaped(t *testing.T) {
+	l, _ := parseLine("http://a.example/100%/a%2Fb%2?q=5%", 1)
+	if l.err != nil || l.url.String() != "http://a.example/100%25/a%2Fb%252?q=5%" {
+		t.Errorf("%v, %v", l.url, l.err)
+	}
+}

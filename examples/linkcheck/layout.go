@@ -1,0 +1,133 @@
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Separators, in the order that settles a tie. The rare ones need more evidence.
+const commonSeparators, rareSeparators = "\t;|,", "^~\x1f；， "
+
+var (
+	separatorLine  = regexp.MustCompile(`^"?(?i:sep)=([^"\n])"?[,;\t ]*\n`)
+	mistypedScheme = regexp.MustCompile(`^\s*\pL*(:/|;?//)`)
+	linkHeading    = regexp.MustCompile(`(?i)url|link|href|host|domain|site`)
+)
+
+// A layout is the shape of a table, as its first rows show it.
+type layout struct {
+	separator rune     // 0 for a table of one column
+	header    record   // the last full row above the links, if there is one
+	rows      []record // the sampled rows that hold a link
+}
+
+// guessLayout also returns a note for the user if the choice was close.
+func guessLayout(sample string) (best layout, note string) {
+	declared := separatorLine.FindStringSubmatch(sample)
+	if declared != nil {
+		return layoutWith(sample, []rune(declared[1])[0]), ""
+	}
+	bestScore := 0
+	for _, separator := range commonSeparators + rareSeparators {
+		l := layoutWith(sample, separator)
+		score, sure := l.score()
+		switch {
+		case score > bestScore:
+			best, bestScore, note = l, score, ""
+			if !sure {
+				note = fmt.Sprintf("took %q to separate columns; if it is part of the URLs, use -format list", separator)
+			}
+		case bestScore == 0 && !sure:
+			note = fmt.Sprintf("took %q to be part of the URLs; if it separates columns, add the first line sep=%c", separator, separator)
+		}
+	}
+	return best, note
+}
+
+func layoutWith(sample string, separator rune) layout {
+	l := layout{separator: separator}
+	// A separator that CSV forbids is reported when the table is read.
+	_ = eachRecord(strings.NewReader(sample), separator, func(r record) bool {
+		switch {
+		case r.isComment():
+		case slices.ContainsFunc(r.cells, looksLikeLink), slices.ContainsFunc(r.cells, isMistyped):
+			l.rows = append(l.rows, r)
+		case len(l.rows) == 0 && unquote(strings.Join(r.cells, "")) != "":
+			l.header = r
+		}
+		return true
+	})
+	return l
+}
+
+// isMistyped keeps a first row like "htp://a.example,Home" from passing for the header.
+func isMistyped(cell string) bool {
+	return mistypedScheme.MatchString(cell)
+}
+
+// score is 0 if the separator does not separate columns. That is hard to be sure
+// of, since "http://a.example/1,2" may be one cell or two.
+func (l layout) score() (score int, sure bool) {
+	var split, likeHeader, linkLater, notURL, outsideQuery int
+	for _, r := range l.rows {
+		if len(r.cells) < 2 {
+			continue
+		}
+		split++
+		if len(r.cells) == len(l.header.cells) {
+			likeHeader++
+		}
+		if !looksLikeLink(r.cells[0]) {
+			linkLater++
+		}
+		if l.separator == '\t' || r.cells[len(r.cells)-1] == "" || !strings.Contains(r.cells[0], "/") {
+			notURL++
+		}
+		if !strings.Contains(r.cells[0], "?") {
+			outsideQuery++
+		}
+	}
+	score = split + 2*likeHeader + linkLater
+	isCommon := strings.ContainsRune(commonSeparators, l.separator)
+	switch {
+	case 2*likeHeader > len(l.rows):
+		return score, true
+	case !isCommon:
+		return 0, true
+	case linkLater > 0 || notURL > 0:
+		return score, true
+	case outsideQuery == 0:
+		return 0, true
+	case 2*split > len(l.rows):
+		return score, false
+	}
+	return 0, false
+}
+
+// linkColumn returns the one column where a bare host name counts as a link.
+// Elsewhere, it is more likely a title such as "Node.js".
+func (l layout) linkColumn() int {
+	scores := map[int]int{}
+	best := 0
+	for _, r := range l.rows {
+		for i, cell := range r.cells {
+			if !looksLikeLink(cell) {
+				continue
+			}
+			weight := 2
+			if hasScheme(unquote(cell)) {
+				weight = 3
+			}
+			if i < len(l.header.cells) && linkHeading.MatchString(l.header.cells[i]) {
+				weight *= 10
+			}
+			scores[i] += weight
+			if scores[i] > scores[best] {
+				best = i
+			}
+		}
+	}
+	return best
+}

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"html"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+var (
+	schemeInProse = regexp.MustCompile(`(?i)https?://`)
+	namespaceAttr = regexp.MustCompile(`xmlns(:[\w.-]+)?\s*=\s*["']$`)
+	// An entity needs its semicolon, or "?a=1&copy=2" would gain a ©.
+	escape         = regexp.MustCompile(`&#?\w+;|\\[[:punct:]]`)
+	entityAtEnd    = regexp.MustCompile(`&#?\w+;$`)
+	escapedURLStop = regexp.MustCompile(`^&(quot|lt|gt|nbsp);`)
+)
+
+// nearby is how many bytes around a URL count as its context.
+const nearby = 256
+
+// scanProse yields the http and https links in running text or Markdown that
+// starts on the given line. It reports whether yield wants more.
+func scanProse(text string, line int, yield func(link) bool) bool {
+	for {
+		scheme := schemeInProse.FindStringIndex(text)
+		if scheme == nil {
+			return true
+		}
+		before, rest := text[:scheme[0]], text[scheme[0]:]
+		line += strings.Count(before, "\n")
+		before = before[max(0, len(before)-nearby):]
+		found := cutURL(before, rest)
+		text = rest[max(len(found), scheme[1]-scheme[0]):]
+
+		isOnlyScheme := len(found) <= scheme[1]-scheme[0]
+		isLabel := strings.HasPrefix(text, "](") // the link's target follows
+		if isOnlyScheme || isLabel || namespaceAttr.MatchString(before) {
+			continue
+		}
+		context := rest[:min(len(rest), len(found)+nearby)]
+		if !yield(parsePart(escape.ReplaceAllStringFunc(found, unescape), context, line)) {
+			return false
+		}
+	}
+}
+
+// cutURL returns the URL at the start of text.
+func cutURL(before, text string) string {
+	if strings.HasSuffix(before, "](<") { // Markdown's way to allow spaces
+		end := strings.IndexAny(text, ">\n")
+		if end >= 0 && text[end] == '>' {
+			return text[:end]
+		}
+	}
+	found := text[:urlLength(text, strings.HasSuffix(before, "'"))]
+	for _, pair := range [][2]string{{"](", ")"}, {"<", ">"}, {`"`, `"`}, {"'", "'"}, {"`", "`"}} {
+		if strings.HasSuffix(before, pair[0]) && strings.HasPrefix(text[len(found):], pair[1]) {
+			return found
+		}
+	}
+	if strings.HasSuffix(before, "](") || entityAtEnd.MatchString(found) {
+		return found
+	}
+	// With nothing to mark its end, the last punctuation is the sentence's.
+	punctuation := ".,;:!?'*~…"
+	if strings.Contains(before[strings.LastIndexByte(before, '\n')+1:], "_") {
+		punctuation += "_" // it closes an emphasis
+	}
+	return strings.TrimRight(found, punctuation)
+}
+
+// urlLength stops at a character that no URL holds, or at a bracket opened before it.
+func urlLength(text string, inSingleQuotes bool) int {
+	depth, escaped, inQuery := 0, false, false
+	for i, r := range text {
+		switch {
+		case unicode.IsSpace(r) || strings.ContainsRune("<>\"`“”‘’«»。，、；！？（）「」—", r):
+			return i
+		case escaped:
+		case r == '\'' && inSingleQuotes, r == '|' && !inQuery, r == '&' && escapedURLStop.MatchString(text[i:]):
+			return i
+		case strings.ContainsRune(",;|", r) && !inQuery && hasScheme(text[i+utf8.RuneLen(r):]):
+			return i
+		case r == '?':
+			inQuery = true
+		case strings.ContainsRune("([{", r):
+			depth++
+		case strings.ContainsRune(")]}", r):
+			if depth == 0 {
+				return i
+			}
+			depth--
+		}
+		escaped = r == '\\' && !escaped
+	}
+	return len(text)
+}
+
+func unescape(s string) string {
+	if s[0] == '\\' {
+		return s[1:]
+	}
+	decoded := html.UnescapeString(s)
+	if len(decoded) > 1 && strings.HasSuffix(decoded, ";") { // only a prefix was an entity, as in "&region;"
+		return s
+	}
+	return decoded
+}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// sampleSize is how much of a table is read to find its layout. The rest streams.
+const sampleSize = 256 << 10
+
+var (
+	// "#1" and "#" are a row's number and its heading, not comments. A code
+	// fence comes along with a pasted table.
+	commentCell = regexp.MustCompile("^```|" + `^\s*#+(\s+\S|(?i:https?)://|` + domain + `)`)
+	// A mistyped link must not pass for a title.
+	attemptedLink = regexp.MustCompile(`^\S*(:/|//)`)
+)
+
+// readTable returns a note for the user if it had to guess the layout.
+func readTable(text io.Reader, yield func(link) bool) (note string, err error) {
+	in := bufio.NewReaderSize(text, sampleSize)
+	sample, err := in.Peek(sampleSize)
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		return "", err
+	case isBinary(sample):
+		return "", errNotText
+	}
+	shape, note := guessLayout(string(sample))
+	if shape.separator == 0 {
+		return note, readColumn(in, yield)
+	}
+	t := table{layout: shape, column: shape.linkColumn()}
+	return note, eachRecord(in, t.separator, func(r record) bool { return yieldAll(t.links(r), yield) })
+}
+
+// readColumn reads a table of one column as a list that may have a title and a header.
+func readColumn(text io.Reader, yield func(link) bool) error {
+	started := false
+	return eachLine(text, func(line string, number int) bool {
+		if strings.HasPrefix(line, "```") {
+			return true
+		}
+		links := cellLinks(line, number)
+		if !started && len(links) == 1 && links[0].err != nil && !attemptedLink.MatchString(unquote(line)) {
+			return true
+		}
+		started = started || len(links) > 0
+		return yieldAll(links, yield)
+	})
+}
+
+// A table has several columns.
+type table struct {
+	layout
+	column  int  // where a link is expected
+	started bool // the title and the header are past
+}
+
+func (t *table) links(r record) []link {
+	if r.isComment() || slices.Equal(r.cells, t.header.cells) {
+		return nil
+	}
+	var links, unreadable []link
+	for i, cell := range r.cells {
+		switch {
+		case i != t.column && strings.Contains(unquote(cell), " "): // a title or a note
+			links = append(links, proseLinks(cell, r.line)...)
+		case schemeInProse.MatchString(cell), i == t.column && (looksLikeLink(cell) || attemptedLink.MatchString(cell)):
+			links = append(links, t.checkWidth(r, i, cellLinks(cell, r.line))...)
+		case i == t.column && t.started:
+			unreadable = splitLine(cell, r.line)
+		}
+	}
+	if len(links) == 0 {
+		return unreadable
+	}
+	t.started = t.started || r.line > t.header.line
+	for i, l := range links {
+		links[i] = hideCutPassword(l, strings.Join(r.cells, ""))
+	}
+	return links
+}
+
+// checkWidth refuses a URL in the last column that an unquoted separator has cut short.
+func (t *table) checkWidth(r record, column int, links []link) []link {
+	width := len(t.header.cells)
+	if len(links) != 1 || width < 2 || column != width-1 || len(r.cells) <= width {
+		return links
+	}
+	extra := unquote(r.cells[width])
+	if extra != "" && !hasScheme(extra) {
+		links[0].url = nil
+		links[0].err = fmt.Errorf("line %d has more cells than the header; put quotes around a URL that holds %q", r.line, t.separator)
+	}
+	return links
+}
+
+// cellLinks reads a cell as lines of a list, or as prose if it has words before a URL.
+func cellLinks(cell string, line int) []link {
+	var links []link
+	parts := strings.Split(cell, "\n")
+	for i, part := range parts {
+		text := unquote(part)
+		isProse := len(parts) > 1 || schemeInProse.MatchString(comment.ReplaceAllString(text, ""))
+		if looksLikeLink(text) || !isProse {
+			links = append(links, splitLine(part, line+i)...)
+		} else {
+			links = append(links, proseLinks(text, line+i)...)
+		}
+	}
+	return links
+}
+
+func proseLinks(text string, line int) []link {
+	return slices.Collect(func(yield func(link) bool) { scanProse(text, line, yield) })
+}
+
+// isComment is false for a row like "# 1,Home,http://a.example/".
+func (r record) isComment() bool {
+	return commentCell.MatchString(r.cells[0]) && !slices.ContainsFunc(r.cells[1:], looksLikeLink)
+}
