@@ -3,8 +3,6 @@ package transport
 import (
 	"net/http"
 
-	"github.com/hashicorp/go-cleanhttp"
-
 	"github.com/hostlimit/hostlimit/hostmap"
 )
 
@@ -12,20 +10,16 @@ import (
 // A nil l means a new limiter with the defaults. The client has its own pool of
 // connections, so keep it and reuse it. It has no timeout: set
 // [Transport.Timeout], since the client's own would count the time in the queue.
+//
+// The pool's sockets are bounded, however many hosts it meets. [Transport.Base]
+// is an [*http.Transport], whose TLS settings, proxy and dialer may be set
+// before the first request. Replacing Base itself gives up the bound.
 func NewClient(l *hostmap.Limiter) *http.Client {
 	if l == nil {
 		l = new(hostmap.Limiter)
 	}
-	return &http.Client{Transport: &Transport{Base: pooled(l), Limiter: l}}
-}
-
-// pooled keeps as many idle connections as can be in use at once. With
-// go-cleanhttp's own limits, each burst under a higher cap would dial again.
-func pooled(l *hostmap.Limiter) *http.Transport {
-	base, global := cleanhttp.DefaultPooledTransport(), l.Stats().Limit
-	base.MaxIdleConns = max(base.MaxIdleConns, global)
-	base.MaxIdleConnsPerHost = max(base.MaxIdleConnsPerHost, global)
-	return base
+	p := newPool(l)
+	return &http.Client{Transport: &Transport{Base: p.base, Limiter: l, pool: p}}
 }
 
 // Wrap returns a copy of c under l's caps, whose Transport is a [*Transport].
@@ -68,5 +62,6 @@ func (t *Transport) clone() *Transport {
 		Base: t.base, Limiter: t.limiter, Key: t.Key,
 		Timeout: t.Timeout, QueueTimeout: t.QueueTimeout,
 		ReleaseAtHeaders: t.ReleaseAtHeaders, MaxRetryAfter: t.MaxRetryAfter,
+		pool: t.pool,
 	}
 }

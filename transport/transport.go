@@ -56,6 +56,7 @@ type Transport struct {
 	once    sync.Once
 	base    http.RoundTripper
 	limiter *hostmap.Limiter
+	pool    *pool // nil if the base is the user's
 }
 
 func (t *Transport) init() {
@@ -65,9 +66,20 @@ func (t *Transport) init() {
 			t.limiter = new(hostmap.Limiter)
 		}
 		if t.base == nil {
-			t.base = pooled(t.limiter)
+			t.pool = newPool(t.limiter)
+			t.base = t.pool.base
+		}
+		if t.pool != nil && t.base != t.pool.base { // replaced after NewClient
+			t.pool = nil
 		}
 	})
+}
+
+func (t *Transport) send(req *http.Request) (*http.Response, error) {
+	if t.pool != nil {
+		return t.pool.send(req, t.limiter)
+	}
+	return t.base.RoundTrip(req)
 }
 
 // RoundTrip waits for a slot and sends req. If req is refused, the error
@@ -96,7 +108,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		x.deadline = newDeadline(req.Context(), t.Timeout)
 		sent = req.WithContext(x.deadline.ctx)
 	}
-	resp, err = t.base.RoundTrip(sent)
+	resp, err = t.send(sent)
 	if err != nil || resp == nil {
 		return resp, x.explain(err)
 	}
@@ -162,7 +174,8 @@ func bodiless(req *http.Request, resp *http.Response) bool {
 // CloseIdleConnections calls the base's method of that name, if it has one.
 func (t *Transport) CloseIdleConnections() {
 	t.init()
-	if base, ok := t.base.(interface{ CloseIdleConnections() }); ok {
+	base, ok := t.base.(idleCloser)
+	if ok {
 		base.CloseIdleConnections()
 	}
 }
