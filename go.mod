@@ -6,5 +6,5 @@ require github.com/hashicorp/go-cleanhttp v0.5.2
 
 require (
 	golang.org/x/net v0.58.0
-	golang.org/x/text v0.41.0 // indirect
+	golang.org/x/text v0.41.0
 )

@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
+	"net/http/cookiejar"
 	"net/url"
 	"strings"
 	"time"
@@ -14,43 +16,56 @@ import (
 )
 
 const (
-	userAgent     = "hostlimit-linkcheck/1"
-	maxRetryAfter = 5 * time.Minute
-	smallBody     = 32 << 10
+	userAgent = "hostlimit-linkcheck/1"
+	accept    = "text/html,application/xhtml+xml,*/*;q=0.8" // some sites refuse a request with none
+	smallBody = 32 << 10
+	maxReason = 1000 // a reason can quote a header of any length, and the memo keeps it
 )
 
 var errInterrupted = errors.New("interrupted")
 
-type checker struct{ client *http.Client }
-
-func newChecker(limiter *hostmap.Limiter, timeout time.Duration) checker {
-	return checker{&http.Client{
-		Transport: &transport.Transport{Limiter: limiter, Timeout: timeout, MaxRetryAfter: maxRetryAfter},
-	}}
+type checker struct {
+	client *http.Client
+	pages  *memo
 }
 
-// check uses GET, because many servers answer HEAD wrongly.
+func newChecker(limiter *hostmap.Limiter, timeout time.Duration) checker {
+	capped := &transport.Transport{Limiter: limiter, Timeout: timeout, MaxRetryAfter: maxRetryAfter}
+	return checker{&http.Client{Transport: lenientRedirects{newCutoff(capped)}}, &memo{size: pagesRemembered}}
+}
+
 func (c checker) check(ctx context.Context, l link) (status int, err error) {
 	if l.err != nil {
 		return 0, l.err
 	}
 	// Earlier lines go first, since the output waits for them.
-	req, err := http.NewRequestWithContext(hostmap.WithPriority(ctx, -l.line), http.MethodGet, l.url.String(), nil)
+	ctx, cancel := context.WithCancel(hostmap.WithPriority(ctx, -l.line))
+	defer cancel()
+	page := l.url.String()
+	return c.pages.once(page, func() (int, error) { return c.request(ctx, page) })
+}
+
+// request uses GET, because many servers answer HEAD wrongly.
+func (c checker) request(ctx context.Context, page string) (status int, err error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, page, nil)
 	if err != nil {
 		return 0, withoutURL(err)
 	}
 	req.Header.Set("User-Agent", userAgent)
-	resp, err := c.client.Do(req)
+	req.Header.Set("Accept", accept)
+	// Some sites set a cookie and redirect, and go on doing so until it comes back.
+	client := *c.client
+	client.Jar, _ = cookiejar.New(nil) // which never fails
+	resp, err := client.Do(req)
 	if err != nil {
 		if ctx.Err() != nil {
 			return 0, errInterrupted
 		}
-		err = withoutURL(err)
-		if reason := err.Error(); strings.Contains(reason, "@") { // a bad Location may hold a password
+		reason := withoutURL(err).Error()
+		if strings.Contains(reason, "@") { // a bad Location may hold a password
 			reason, _, _ = strings.Cut(reason, ` "`)
-			return 0, errors.New(reason)
 		}
-		return 0, err
+		return 0, fmt.Errorf("%.*s", maxReason, reason)
 	}
 	defer resp.Body.Close()
 	if 0 < resp.ContentLength && resp.ContentLength <= smallBody {

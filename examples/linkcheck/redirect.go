@@ -1,0 +1,26 @@
+package main
+
+import (
+	"net/http"
+	"strings"
+)
+
+// lenientRedirects mends each Location as a browser would, before the client
+// follows it.
+type lenientRedirects struct{ *cutoff }
+
+func (t lenientRedirects) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := t.cutoff.RoundTrip(req)
+	if err == nil && resp.Header.Get("Location") != "" {
+		resp.Header.Set("Location", mendLocation(resp.Header.Get("Location")))
+	}
+	return resp, err
+}
+
+func mendLocation(location string) string {
+	sent, _, _ := strings.Cut(location, "#") // the rest may hold anything
+	if sent == "" {
+		return "#"
+	}
+	return strings.ReplaceAll(escapeStrayPercents(sent), " ", "%20")
+}
