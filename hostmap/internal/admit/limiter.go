@@ -55,6 +55,7 @@ func New(c Config) *Limiter {
 type lane = sched.Lane[Waiter]
 
 // A Ticket is a waiter's place in the queue, for one item or a chain of them.
+// Grant and Refusal spell it out, since Go 1.25 cannot compile a cycle through an alias.
 type Ticket = sched.Ticket[Waiter]
 
 // A Waiter owns tickets. Each queued item comes back to it exactly once, through
@@ -67,13 +68,13 @@ type Waiter interface {
 
 // A Grant is a slot for one item of a ticket.
 type Grant struct {
-	Ticket *Ticket
+	Ticket *sched.Ticket[Waiter]
 	Item   int
 	Slot   Slot
 }
 
 // A Refusal says that a ticket's remaining items will never start.
 type Refusal struct {
-	Ticket *Ticket
+	Ticket *sched.Ticket[Waiter]
 	Err    *RefusalError
 }
