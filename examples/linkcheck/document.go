@@ -52,6 +52,9 @@ func readHTML(text []byte, yield func(link) bool) error {
 		token := tokens.Token()
 		switch token.Type {
 		case html.StartTagToken, html.SelfClosingTagToken:
+			if slices.ContainsFunc(token.Attr, isConnectionHint) {
+				continue
+			}
 			for _, a := range token.Attr {
 				if !scanField(a.Key, a.Val, line, yield) {
 					return nil
@@ -60,7 +63,8 @@ func readHTML(text []byte, yield func(link) bool) error {
 			if token.Data == "noscript" {
 				tokens.NextIsNotRawText()
 			}
-			if token.Type == html.StartTagToken && slices.Contains([]string{"a", "script", "style"}, token.Data) {
+			isLink := token.Data == "a" && slices.ContainsFunc(token.Attr, func(a html.Attribute) bool { return a.Key == "href" })
+			if token.Type == html.StartTagToken && (isLink || token.Data == "script" || token.Data == "style") {
 				hiddenBy = token.Data
 			}
 		case html.EndTagToken:
@@ -77,6 +81,11 @@ func readHTML(text []byte, yield func(link) bool) error {
 		return nil
 	}
 	return tokens.Err()
+}
+
+// isConnectionHint is true for a rel whose URL names a host, and no page on it.
+func isConnectionHint(a html.Attribute) bool {
+	return a.Key == "rel" && (strings.EqualFold(a.Val, "preconnect") || strings.EqualFold(a.Val, "dns-prefetch"))
 }
 
 func readXML(text []byte, yield func(link) bool) error {

@@ -91,6 +91,38 @@ func TestTables(t *testing.T) {
 	})
 }
 
+func TestNoLinkIsLostInSilence(t *testing.T) {
+	wantLinks(t, formatList, map[string]string{
+		"@A @B c.test/x Node.js": "@A @B https://c.test/x",
+		"@A htp://c.test/ @B":    "@A !htp://c.test/ @B",
+	})
+	wantLinks(t, formatTable, map[string]string{
+		"t,url\nx,\"=HYPERLINK(\"\"@A\"\")\"\ny,@A/2": "@A @A/2",
+		"t,url\nx,[one](@A)\ny,@A/2":                  "@A @A/2",
+		"t,url\nx,soon\ny,\nz,@A":                     "!soon @A",
+		"Link,2024\nt,url\nz,@A":                      "@A",
+	})
+	wantLinks(t, formatHTML, map[string]string{"<a name=top><p>@A": "@A"})
+}
+
+func TestNoLinkIsCutShort(t *testing.T) {
+	wantLinks(t, formatTable, map[string]string{
+		"@A\n@A/2\n@A/x,\n@A/Rome,_Italy": "@A @A/2 @A/x, @A/Rome,_Italy",
+		"@A?x,\n@A?y,Home":                "@A?x @A?y",
+	})
+	wantLinks(t, formatMarkdown, map[string]string{
+		"[x](@A/l’eau) <@A/x（y）> @A’s": "@A/l’eau @A/x（y） @A",
+	})
+}
+
+func TestPasswordCutByASeparatorIsHidden(t *testing.T) {
+	wantLinks(t, formatTable, map[string]string{"url,t\n@A,x\nme:secret,1@c.test,y": "@A !me:xxxxx"})
+}
+
+func TestConnectionHintsAreNotLinks(t *testing.T) {
+	wantLinks(t, formatHTML, map[string]string{`<link rel=preconnect href="@A"><link rel=icon href="@B">`: "@B"})
+}
+
 func TestLongTableStreams(t *testing.T) {
 	const rows = sampleSize / 10
 	got, _ := readAs(t, formatTable, "url,title\n"+strings.Repeat("http://a.example/,Home\n", rows))

@@ -14,6 +14,7 @@ var (
 	separatorLine  = regexp.MustCompile(`^"?(?i:sep)=([^"\n])"?[,;\t ]*\n`)
 	mistypedScheme = regexp.MustCompile(`^\s*\pL*(:/|;?//)`)
 	linkHeading    = regexp.MustCompile(`(?i)url|link|href|host|domain|site`)
+	plainHeading   = regexp.MustCompile(`^\s*(?i:url|link|href)\s*$`)
 )
 
 // A layout is the shape of a table, as its first rows show it.
@@ -54,12 +55,20 @@ func layoutWith(sample string, separator rune) layout {
 		case r.isComment():
 		case slices.ContainsFunc(r.cells, looksLikeLink), slices.ContainsFunc(r.cells, isMistyped):
 			l.rows = append(l.rows, r)
+		case slices.ContainsFunc(r.cells, schemeInProse.MatchString): // as in "see http://a.example/"
+		case l.header.isPlainHeader() && !r.isPlainHeader() && len(r.cells) <= len(l.header.cells):
 		case len(l.rows) == 0 && unquote(strings.Join(r.cells, "")) != "":
 			l.header = r
 		}
 		return true
 	})
 	return l
+}
+
+// isPlainHeader is true for a row like "name,url". The rows below it are data,
+// even if the first of them holds no link.
+func (r record) isPlainHeader() bool {
+	return len(r.cells) > 1 && !slices.Contains(r.cells[1:], "") && slices.ContainsFunc(r.cells, plainHeading.MatchString)
 }
 
 // isMistyped keeps a first row like "htp://a.example,Home" from passing for the header.
@@ -70,7 +79,7 @@ func isMistyped(cell string) bool {
 // score is 0 if the separator does not separate columns. That is hard to be sure
 // of, since "http://a.example/1,2" may be one cell or two.
 func (l layout) score() (score int, sure bool) {
-	var split, likeHeader, linkLater, notURL, outsideQuery int
+	var split, likeHeader, linkLater, notURL, emptyLast, outsideQuery int
 	for _, r := range l.rows {
 		if len(r.cells) < 2 {
 			continue
@@ -82,8 +91,11 @@ func (l layout) score() (score int, sure bool) {
 		if !looksLikeLink(r.cells[0]) {
 			linkLater++
 		}
-		if l.separator == '\t' || r.cells[len(r.cells)-1] == "" || !strings.Contains(r.cells[0], "/") {
+		if l.separator == '\t' || !strings.Contains(r.cells[0], "/") {
 			notURL++
+		}
+		if r.cells[len(r.cells)-1] == "" {
+			emptyLast++
 		}
 		if !strings.Contains(r.cells[0], "?") {
 			outsideQuery++
@@ -96,7 +108,7 @@ func (l layout) score() (score int, sure bool) {
 		return score, true
 	case !isCommon:
 		return 0, true
-	case linkLater > 0 || notURL > 0:
+	case linkLater > 0 || notURL > 0 || emptyLast > 0 && 2*split > len(l.rows):
 		return score, true
 	case outsideQuery == 0:
 		return 0, true

@@ -44,7 +44,7 @@ var (
 	// A slash, ? or # in a password turns the user's name into a host.
 	userAsHost = regexp.MustCompile(`^[^/]*//([^/?#:@]*:|[^/?#:@.]*:\d+)[/?#].*@`)
 	// What is left of a password when a space or a separator ends the URL inside it.
-	cutPassword = regexp.MustCompile(`^([^/]*//[^/?#:@\[]*:)\d*[^\d/?#@][^@]*$`)
+	cutPassword = regexp.MustCompile(`^((?:[^/]*//)?[^\s/?#:@\[]*:)\d*[^\d/?#@][^@]*$`)
 
 	aroundPath = regexp.MustCompile(`(?s)^([^/?#]*//[^/?#]*)?([^?#]*)(.*)`)
 	percent    = regexp.MustCompile(`%([[:xdigit:]]{2})?`)

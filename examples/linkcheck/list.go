@@ -64,16 +64,23 @@ func splitLine(line string, number int) []link {
 	several := !slices.ContainsFunc(words, func(w string) bool { return !looksLikeLink(w) }) &&
 		(whole.err != nil || strings.HasPrefix(words[1], "www.") || !hasScheme(words[0]) && strings.Contains(words[1], "/"))
 	if !several {
-		words = slices.DeleteFunc(words, func(w string) bool { return !hasScheme(w) && !strings.HasPrefix(w, "www.") })
-	}
-	if len(words) < 2 {
-		return []link{whole}
+		plain := slices.DeleteFunc(slices.Clone(words), func(w string) bool { return !isPlainURL(w) })
+		if len(plain) < 2 {
+			return []link{whole}
+		}
+		words = slices.DeleteFunc(words, func(w string) bool {
+			return !isPlainURL(w) && !isMistyped(w) && (!looksLikeLink(w) || !strings.Contains(w, "/"))
+		})
 	}
 	var links []link
 	for _, word := range words {
 		links = append(links, parsePart(word, line, number))
 	}
 	return links
+}
+
+func isPlainURL(word string) bool {
+	return hasScheme(word) || strings.HasPrefix(word, "www.")
 }
 
 func splitWords(line string) []string {

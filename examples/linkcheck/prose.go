@@ -20,6 +20,11 @@ var (
 // nearby is how many bytes around a URL count as its context.
 const nearby = 256
 
+// longestMarked bounds the search for a closing mark, which may never come.
+const longestMarked = 8 << 10
+
+const neverInURL, prosePunctuation = "<>\"`", "“”‘’«»。，、；！？（）「」—"
+
 // scanProse yields the http and https links in running text or Markdown that
 // starts on the given line. It reports whether yield wants more.
 func scanProse(text string, line int, yield func(link) bool) bool {
@@ -54,7 +59,21 @@ func cutURL(before, text string) string {
 			return text[:end]
 		}
 	}
-	found := text[:urlLength(text, strings.HasSuffix(before, "'"))]
+	// Between Markdown's own marks, a URL may hold the punctuation of prose.
+	for _, pair := range [][2]string{{"](", ")"}, {"<", ">"}} {
+		if !strings.HasSuffix(before, pair[0]) {
+			continue
+		}
+		end := urlLength(text[:min(len(text), longestMarked)], neverInURL)
+		if strings.HasPrefix(text[end:], pair[1]) {
+			return text[:end]
+		}
+	}
+	stops := neverInURL + prosePunctuation
+	if strings.HasSuffix(before, "'") {
+		stops += "'"
+	}
+	found := text[:urlLength(text, stops)]
 	for _, pair := range [][2]string{{"](", ")"}, {"<", ">"}, {`"`, `"`}, {"'", "'"}, {"`", "`"}} {
 		if strings.HasSuffix(before, pair[0]) && strings.HasPrefix(text[len(found):], pair[1]) {
 			return found
@@ -71,15 +90,15 @@ func cutURL(before, text string) string {
 	return strings.TrimRight(found, punctuation)
 }
 
-// urlLength stops at a character that no URL holds, or at a bracket opened before it.
-func urlLength(text string, inSingleQuotes bool) int {
+// urlLength stops at a space, at one of stops, or at a bracket opened before it.
+func urlLength(text, stops string) int {
 	depth, escaped, inQuery := 0, false, false
 	for i, r := range text {
 		switch {
-		case unicode.IsSpace(r) || strings.ContainsRune("<>\"`“”‘’«»。，、；！？（）「」—", r):
+		case unicode.IsSpace(r) || r != '\'' && strings.ContainsRune(stops, r):
 			return i
 		case escaped:
-		case r == '\'' && inSingleQuotes, r == '|' && !inQuery, r == '&' && escapedURLStop.MatchString(text[i:]):
+		case strings.ContainsRune(stops, r), r == '|' && !inQuery, r == '&' && escapedURLStop.MatchString(text[i:]):
 			return i
 		case strings.ContainsRune(",;|", r) && !inQuery && hasScheme(text[i+utf8.RuneLen(r):]):
 			return i

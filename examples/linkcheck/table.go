@@ -66,6 +66,7 @@ func (t *table) links(r record) []link {
 	if r.isComment() || slices.Equal(r.cells, t.header.cells) {
 		return nil
 	}
+	t.started = t.started || t.header.isPlainHeader() && r.line > t.header.line
 	var links, unreadable []link
 	for i, cell := range r.cells {
 		switch {
@@ -78,9 +79,10 @@ func (t *table) links(r record) []link {
 		}
 	}
 	if len(links) == 0 {
-		return unreadable
+		links = unreadable
+	} else if r.line > t.header.line {
+		t.started = true
 	}
-	t.started = t.started || r.line > t.header.line
 	for i, l := range links {
 		links[i] = hideCutPassword(l, strings.Join(r.cells, ""))
 	}
