@@ -160,6 +160,7 @@ func TestCollyThroughAProxy(t *testing.T) {
 	must(t, err)
 
 	capped := transport.NewClient(limiter).Transport.(*transport.Transport)
+	capped.Timeout = 10 * time.Second
 	capped.Base.(*http.Transport).Proxy = http.ProxyURL(proxyURL)
 	c.WithTransport(capped)
 
