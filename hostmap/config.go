@@ -48,6 +48,12 @@ type Config struct {
 	// Coordinator, if set, adds caps, pauses and intervals that hold across
 	// processes. The caps above still hold for this one.
 	Coordinator Coordinator
+
+	// Burst lets a host that has been quiet start several at once, in spite of
+	// Interval. The host earns one token in each Interval, holds at most Burst,
+	// and begins with that many. Each start takes one, or what [WithCost] says.
+	// Zero means one. It does nothing without an Interval.
+	Burst int
 }
 
 // Order says which host goes next when several have both waiters and room.
@@ -76,6 +82,7 @@ func (c *Config) inner() admit.Config {
 			Hosts: policy.Config{
 				PerHost:  cmp.Or(max(c.PerHost, 0), DefaultPerHost),
 				Interval: max(c.Interval, 0),
+				Burst:    max(c.Burst, 0),
 			},
 		},
 		MaxWaiting: c.MaxWaiting,

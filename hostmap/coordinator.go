@@ -15,6 +15,9 @@ import (
 // context, since a lease goes to whoever is first in line when it comes: each
 // must return within a short time of its own choosing.
 //
+// If a Coordinator also has a method Resume(key string), [Limiter.Resume] calls
+// it, and it should end the key's pause.
+//
 // A panic in Pause, or in a lease's Release, reaches the caller of
 // [Limiter.Pause] or [Slot.Release]. TryLease has no such caller, nor has the
 // Release of a lease that nobody wanted. If one of those panics, whoever waits
@@ -69,4 +72,11 @@ type coordinator struct{ Coordinator }
 func (c coordinator) TryLease(r fleet.Request) (lease func(), d fleet.Denial) {
 	reply := c.Coordinator.TryLease(LeaseRequest(r))
 	return reply.Release, fleet.Denial{RetryIn: reply.RetryIn, FleetFull: reply.FleetFull, Err: reply.Err, MaxWait: reply.MaxWait}
+}
+
+func (c coordinator) Resume(key string) {
+	resumer, ok := c.Coordinator.(interface{ Resume(key string) })
+	if ok {
+		resumer.Resume(key)
+	}
 }

@@ -18,6 +18,9 @@ type Event struct {
 	// Waited is the time from arrival to admission or refusal. Held is the time
 	// from admission to release, and is set for Released alone.
 	Waited, Held time.Duration
+
+	// Outcome is what was given to [Slot.Report]. It is set for Released alone.
+	Outcome Outcome
 }
 
 // EventKind says what happened.
@@ -47,5 +50,5 @@ func (k EventKind) String() string {
 }
 
 func eventOf(e admit.Event) Event {
-	return Event{Kind: EventKind(e.Kind), Key: e.Key, Task: e.Task, Waited: e.Waited, Held: e.Held}
+	return Event{Kind: EventKind(e.Kind), Key: e.Key, Task: e.Task, Waited: e.Waited, Held: e.Held, Outcome: Outcome(e.Outcome)}
 }

@@ -34,7 +34,7 @@ func statsOf(u sched.Usage) Stats {
 func (l *Limiter) Stats() Stats { return statsOf(l.core().Usage()) }
 
 // Hosts returns a snapshot of each key that has work running or waiting, a
-// rule, a pause or an unexpired interval. It holds up admissions for a time
+// rule, a pause, a quota or a bucket that is not yet full. It holds up admissions for a time
 // that grows with their number.
 func (l *Limiter) Hosts() map[string]HostStats {
 	hosts := map[string]HostStats{}

@@ -23,9 +23,9 @@ func (l *Limiter) acquire(ctx context.Context, key string, since time.Duration) 
 	if ctx.Err() != nil {
 		return Slot{}, &RefusalError{Key: key, Cause: WhyEnded(ctx)}
 	}
-	priority := PriorityOf(ctx)
+	terms := TermsOf(ctx)
 	if l.fleet == nil {
-		s := l.tryStart(key)
+		s := l.tryStart(key, terms.Cost)
 		if s != (Slot{}) {
 			return s, nil
 		}
@@ -33,27 +33,28 @@ func (l *Limiter) acquire(ctx context.Context, key string, since time.Duration) 
 	// The caller is made outside the lock. If a slot is freed meanwhile, queuing
 	// the ticket grants it at once.
 	c := &caller{answered: make(chan struct{})}
-	c.ticket.Owner, c.ticket.Since = c, since
+	c.ticket.Owner, c.ticket.Since, c.ticket.Cost = c, since, terms.Cost
 	l.mu.Lock()
 	l.catchUpLocked()
 	ln := l.sched.Lane(0, key)
 	if l.queueFullLocked(ln) {
+		err := l.refusalLocked(ln, ErrQueueFull)
 		l.dispatchAndUnlock(nil)
-		return Slot{}, &RefusalError{Key: key, Cause: ErrQueueFull}
+		return Slot{}, err
 	}
-	l.sched.Enqueue(ln, &c.ticket, priority, l.sched.Arrive(1))
+	l.sched.Enqueue(ln, &c.ticket, terms.Priority, l.sched.Arrive(1))
 	l.dispatchAndUnlock(nil)
 	return l.await(ctx, c, key)
 }
 
 // tryStart returns a slot if there is room and nobody is ahead. If not, the
 // caller must go on to queue, or a new host would never be forgotten.
-func (l *Limiter) tryStart(key string) (s Slot) {
+func (l *Limiter) tryStart(key string, cost int) (s Slot) {
 	l.mu.Lock()
 	l.catchUpLocked()
 	ln := l.sched.Lane(0, key)
-	if l.sched.CanStart(ln) {
-		s = l.startLocked(ln, nil)
+	if l.sched.CanStart(ln, cost) {
+		s = l.startLocked(ln, cost, nil)
 	}
 	l.dispatchAndUnlock(nil)
 	return s

@@ -12,6 +12,7 @@ type Coordinator interface {
 	// TryLease returns the function that ends a new lease, or nil and a denial.
 	TryLease(fleet.Request) (lease func(), d fleet.Denial)
 	Pause(key string, d time.Duration)
+	Resume(key string)
 }
 
 // ask runs on a goroutine of its own, since a lease belongs to no waiter until

@@ -57,15 +57,18 @@ func (c *clock) now(last policy.Time) policy.Time {
 
 // catchUpLocked begins an event, if anything depends on the time. It may let go
 // of the lock for a moment, so what was read before it cannot be trusted.
-func (l *Limiter) catchUpLocked() {
-	if l.fleet != nil || l.sched.Timed() {
-		l.catchUpAlwaysLocked()
+func (l *Limiter) catchUpLocked() { l.catchUpIfLocked(false) }
+
+// catchUpIfLocked is for an event that may itself make the time matter.
+func (l *Limiter) catchUpIfLocked(timed bool) {
+	if timed || l.fleet != nil || l.sched.Timed() {
+		l.readClockLocked()
 	}
 }
 
-// catchUpAlwaysLocked reads the clock. The event races with the timer, which may
+// readClockLocked moves the time on. The event races with the timer, which may
 // be late, so waiters whose time has come are started before the event counts.
-func (l *Limiter) catchUpAlwaysLocked() {
+func (l *Limiter) readClockLocked() {
 	now := l.clock.now(l.sched.Now())
 	overdue := l.nextAlarmLocked() <= now
 	l.sched.Advance(now)

@@ -6,17 +6,21 @@ import (
 	"fmt"
 )
 
-type priorityKey struct{}
+// Terms are what a context says about the work that is done under it.
+type Terms struct{ Priority, Cost int }
 
-// WithPriority returns a context that carries a priority.
-func WithPriority(ctx context.Context, p int) context.Context {
-	return context.WithValue(ctx, priorityKey{}, p)
+// termsKey holds all the terms, so that an admission needs one look-up.
+type termsKey struct{}
+
+// WithTerms returns a context that carries t.
+func WithTerms(ctx context.Context, t Terms) context.Context {
+	return context.WithValue(ctx, termsKey{}, t)
 }
 
-// PriorityOf returns the priority that ctx carries, or 0.
-func PriorityOf(ctx context.Context) int {
-	p, _ := ctx.Value(priorityKey{}).(int)
-	return p
+// TermsOf returns the terms that ctx carries, or the zero ones.
+func TermsOf(ctx context.Context) Terms {
+	t, _ := ctx.Value(termsKey{}).(Terms)
+	return t
 }
 
 // WhyEnded returns an error that matches both the error and the cause of an

@@ -64,7 +64,7 @@ func (l *Limiter) decideLocked(grants []Grant) (d decisions, more bool) {
 // grantLocked starts the lane's best item.
 func (l *Limiter) grantLocked(ln *lane, lease func()) Grant {
 	t, item := l.sched.Pop(ln)
-	return Grant{Ticket: t, Item: item, Slot: l.startLocked(ln, lease)}
+	return Grant{Ticket: t, Item: item, Slot: l.startLocked(ln, t.Cost, lease)}
 }
 
 func (l *Limiter) act(d decisions, heir func(Grant) bool) {

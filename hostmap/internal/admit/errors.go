@@ -21,12 +21,17 @@ func (Reason) Unwrap() error   { return ErrNotAdmitted }
 
 // A RefusalError says that work for Key never started.
 type RefusalError struct {
-	Key   string
-	Cause error
+	Key     string
+	Cause   error
+	trouble string // what kept the host shut at the time, if anything
 }
 
 func (e *RefusalError) Error() string {
-	return fmt.Sprintf("hostmap: not admitted for %q: %v", e.Key, e.Cause)
+	text := fmt.Sprintf("hostmap: not admitted for %q: %v", e.Key, e.Cause)
+	if e.trouble != "" {
+		text += " (the host was " + e.trouble + ")"
+	}
+	return text
 }
 
 func (e *RefusalError) Unwrap() []error { return []error{ErrNotAdmitted, e.Cause} }

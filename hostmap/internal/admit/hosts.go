@@ -10,28 +10,59 @@ import (
 // SetRule replaces the rule for key.
 func (l *Limiter) SetRule(key string, r policy.Rule) {
 	l.mu.Lock()
-	if r.Interval > 0 { // the time may not have mattered until now
-		l.catchUpAlwaysLocked()
-	} else {
-		l.catchUpLocked()
+	l.catchUpIfLocked(r.Interval > 0)
+	l.changeLocked(key, func(h *policy.Host, _ policy.Time) { h.SetRule(key, r) })
+	l.dispatchAndUnlock(nil)
+}
+
+// SetPattern replaces the rule for the subdomains of domain.
+func (l *Limiter) SetPattern(domain string, r policy.Rule) {
+	l.mu.Lock()
+	l.catchUpIfLocked(r.Interval > 0)
+	for _, key := range l.sched.SetPattern(domain, r) {
+		l.changeLocked(key, func(h *policy.Host, _ policy.Time) { h.Rematch(key) })
 	}
-	l.sched.Change(key, func(h *policy.Host, _ policy.Time) { h.SetRule(r) })
+	l.dispatchAndUnlock(nil)
+}
+
+// changeLocked makes a change that may put the fleet's last no out of date.
+func (l *Limiter) changeLocked(key string, change func(*policy.Host, policy.Time)) {
+	l.sched.Change(key, change)
 	if l.fleet != nil {
-		for ln := range l.sched.Lanes(key) {
-			l.fleet.Unpark(ln)
-		}
+		l.fleet.Changed(key)
 	}
+}
+
+// SetLimits changes each cap for which it is given a positive number.
+func (l *Limiter) SetLimits(global, perHost int) {
+	l.mu.Lock()
+	l.catchUpLocked()
+	l.sched.SetLimits(global, perHost)
 	l.dispatchAndUnlock(nil)
 }
 
 // Pause starts nothing for key during d, here or in the fleet.
 func (l *Limiter) Pause(key string, d time.Duration) {
 	l.mu.Lock()
-	l.catchUpAlwaysLocked()
+	l.catchUpIfLocked(true)
 	l.sched.Change(key, func(h *policy.Host, now policy.Time) { h.Pause(now, d) })
 	l.dispatchAndUnlock(nil)
 	if l.cfg.Coordinator != nil {
 		l.cfg.Coordinator.Pause(key, d)
+	}
+}
+
+// Resume lets key's work start again. The fleet is told first, or the waiters
+// would ask it, and be parked for the rest of its pause.
+func (l *Limiter) Resume(key string) {
+	defer func() { // even if the coordinator panics
+		l.mu.Lock()
+		l.catchUpLocked()
+		l.changeLocked(key, func(h *policy.Host, _ policy.Time) { h.Resume() })
+		l.dispatchAndUnlock(nil)
+	}()
+	if l.cfg.Coordinator != nil {
+		l.cfg.Coordinator.Resume(key)
 	}
 }
 

@@ -3,6 +3,8 @@ package admit
 import (
 	"context"
 	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 )
 
 // An Event is what the observer is told.
@@ -11,6 +13,7 @@ type Event struct {
 	Key          string
 	Task         bool
 	Waited, Held time.Duration
+	Outcome      policy.Outcome
 }
 
 // EventKind says what happened.
@@ -51,8 +54,8 @@ type watch struct {
 	start   time.Duration
 }
 
-func (w *watch) released() {
-	w.event.Kind, w.event.Held = Released, w.limiter.Stamp()-w.start
+func (w *watch) released(outcome policy.Outcome) {
+	w.event.Kind, w.event.Outcome, w.event.Held = Released, outcome, w.limiter.Stamp()-w.start
 	w.limiter.cfg.Observe(w.ctx, w.event)
 }
 

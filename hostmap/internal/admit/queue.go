@@ -4,10 +4,11 @@ import "github.com/hostlimit/hostlimit/hostmap/internal/sched"
 
 // An Arrival is the tickets that come at one moment.
 type Arrival struct {
-	Level, Priority int
-	Tickets         []Ticket
-	Keys            []string // one for each ticket
-	Items           int      // in all the tickets together
+	Terms
+	Level   int
+	Tickets []Ticket
+	Keys    []string // one for each ticket
+	Items   int      // in all the tickets together
 }
 
 // EnqueueAll queues every ticket before any of them starts. It takes the lock a
@@ -24,7 +25,7 @@ func (l *Limiter) EnqueueAll(a Arrival) {
 			l.mu.Lock()
 			l.catchUpLocked()
 		}
-		a.Tickets[i].Since = since
+		a.Tickets[i].Since, a.Tickets[i].Cost = since, a.Cost
 		l.sched.Enqueue(l.sched.Lane(a.Level, a.Keys[i]), &a.Tickets[i], a.Priority, arrival)
 	}
 	l.sched.EndArrival(a.Level, arrival)
@@ -32,11 +33,11 @@ func (l *Limiter) EnqueueAll(a Arrival) {
 }
 
 // Enqueue queues a ticket that has one item.
-func (l *Limiter) Enqueue(t *Ticket, level int, key string, priority int) {
-	t.Since = l.Stamp()
+func (l *Limiter) Enqueue(t *Ticket, level int, key string, terms Terms) {
+	t.Since, t.Cost = l.Stamp(), terms.Cost
 	l.mu.Lock()
 	l.catchUpLocked()
-	l.sched.Enqueue(l.sched.Lane(level, key), t, priority, l.sched.Arrive(1))
+	l.sched.Enqueue(l.sched.Lane(level, key), t, terms.Priority, l.sched.Arrive(1))
 	l.dispatchAndUnlock(nil)
 }
 
@@ -58,12 +59,16 @@ func (l *Limiter) Withdraw(t *Ticket, cause error) {
 // withdrawLocked takes a queued ticket out. The caller must deliver the refusal.
 func (l *Limiter) withdrawLocked(t *Ticket, cause error) Refusal {
 	ln := t.Lane()
-	level, r := ln.Level(), Refusal{t, &RefusalError{Key: ln.Key(), Cause: cause}}
+	level, r := ln.Level(), Refusal{t, l.refusalLocked(ln, cause)}
 	l.sched.Withdraw(t)
 	if l.fleet != nil {
 		l.fleet.Left(ln, level)
 	}
 	return r
+}
+
+func (l *Limiter) refusalLocked(ln *lane, cause error) *RefusalError {
+	return &RefusalError{Key: ln.Key(), Cause: cause, trouble: l.sched.Status(ln).Trouble()}
 }
 
 // queueFullLocked reports whether the lane has MaxWaiting waiters, not counting

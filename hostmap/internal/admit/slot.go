@@ -1,5 +1,11 @@
 package admit
 
+import (
+	"sync/atomic"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
+)
+
 // A Slot is the right to run one piece of work. It may be copied. The zero Slot
 // is none.
 type Slot struct {
@@ -10,18 +16,28 @@ type Slot struct {
 // A slot is the state behind a Slot. It is reused, so that a start need not
 // allocate. Counting its uses keeps a stale Slot from freeing a newer one.
 type slot struct {
-	limiter *Limiter // fixed
-	use     uint64   // guarded by limiter.mu
+	limiter        *Limiter      // fixed
+	use            uint64        // guarded by limiter.mu
+	reportsClaimed atomic.Uint64 // see claimReport
 
+	tenure
+}
+
+// A tenure is the part of a slot that belongs to one use.
+type tenure struct {
 	lane  *lane
 	lease func() // ends the coordinator's lease; nil without one
 	watch *watch // nil unless the observer was told of the admission
+
+	// These are guarded by limiter.mu.
+	mark    policy.Mark
+	outcome policy.Outcome
 }
 
 const maxSpareSlots = 256
 
 // startLocked is where every slot begins.
-func (l *Limiter) startLocked(ln *lane, lease func()) Slot {
+func (l *Limiter) startLocked(ln *lane, cost int, lease func()) Slot {
 	var s *slot
 	last := len(l.spare) - 1
 	if last >= 0 {
@@ -30,7 +46,7 @@ func (l *Limiter) startLocked(ln *lane, lease func()) Slot {
 		s = &slot{limiter: l}
 	}
 	s.lane, s.lease = ln, lease
-	l.sched.Start(ln)
+	l.sched.Start(ln, cost)
 	return Slot{s, s.use}
 }
 
@@ -39,8 +55,9 @@ func (s Slot) Key() string { return s.state.lane.Key() }
 
 // Release is where every slot ends. A second call, from any copy, does nothing.
 //
-// The order matters. The lease ends first, or the next waiter would find the
-// fleet still full. Then the local slot is freed and handed on. The observer
+// The order matters. Any feedback is already in force. The lease ends first, or
+// the next waiter would find the fleet still full.
+// Then the local slot is freed and handed on. The observer
 // comes last, so that it holds up nobody.
 //
 // heir, if not nil, is offered the first grant that the release makes possible,
@@ -75,14 +92,14 @@ func (l *Limiter) freeAndUnlock(s *slot, heir func(Grant) bool) {
 	if l.fleet != nil {
 		l.fleet.Finishing(s.lane)
 	}
-	l.sched.Finish(s.lane)
-	w := s.watch
-	s.lane, s.lease, s.watch = nil, nil, nil
+	l.sched.Finish(s.lane, &s.mark)
+	w, outcome := s.watch, s.outcome
+	s.tenure = tenure{}
 	if len(l.spare) < maxSpareSlots {
 		l.spare = append(l.spare, s)
 	}
 	l.dispatchAndUnlock(heir)
 	if w != nil {
-		w.released()
+		w.released(outcome)
 	}
 }

@@ -13,14 +13,14 @@ import (
 
 // A batch is the tasks of one call of Map, or of one loop over a Stream.
 type batch struct {
-	limiter  *admit.Limiter
-	parent   context.Context // the caller's
-	ctx      context.Context // the tasks'
-	cancel   context.CancelFunc
-	level    int
-	priority int
-	source   source
-	unwatch  func() bool
+	limiter *admit.Limiter
+	parent  context.Context // the caller's
+	ctx     context.Context // the tasks'
+	cancel  context.CancelFunc
+	level   int
+	terms   admit.Terms
+	source  source
+	unwatch func() bool
 
 	// unsettled counts the items that have been queued and are neither run nor
 	// refused yet. A goroutine that settles items counts them off as it ends.
@@ -61,7 +61,7 @@ type levelKey struct{ limiter *admit.Limiter }
 func (b *batch) init(ctx context.Context, l *admit.Limiter, s source) {
 	outer, _ := ctx.Value(levelKey{l}).(int)
 	b.limiter, b.parent, b.source = l, ctx, s
-	b.level, b.priority = outer+1, admit.PriorityOf(ctx)
+	b.level, b.terms = outer+1, admit.TermsOf(ctx)
 	b.ctx, b.cancel = context.WithCancel(context.WithValue(ctx, levelKey{l}, b.level))
 	if l.Observed() {
 		b.maxObserving = int64(max(l.Usage().Limit, 16))

@@ -67,7 +67,7 @@ func (m *mapping) enqueue(keys []string) {
 		}
 		return
 	}
-	m.limiter.EnqueueAll(admit.Arrival{Level: m.level, Priority: m.priority, Tickets: m.tickets, Keys: keys, Items: m.items.Len()})
+	m.limiter.EnqueueAll(admit.Arrival{Level: m.level, Terms: m.terms, Tickets: m.tickets, Keys: keys, Items: m.items.Len()})
 }
 
 func (m *mapping) withdraw(cause error) {

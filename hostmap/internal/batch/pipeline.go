@@ -51,7 +51,7 @@ func (p *pipeline[T, R]) enqueue(e *entry[T, R], key string) {
 		p.refuse(admit.Refusal{Ticket: &e.ticket, Err: &admit.RefusalError{Key: key, Cause: cause}})
 		return
 	}
-	p.limiter.Enqueue(&e.ticket, p.level, key, p.priority)
+	p.limiter.Enqueue(&e.ticket, p.level, key, p.terms)
 	cause = p.ended()
 	if cause != nil { // see stopIfEnded
 		p.limiter.Withdraw(&e.ticket, cause)

@@ -25,6 +25,7 @@ const maxAsking = 32
 type Fleet[W any] struct {
 	sched  *sched.Scheduler[W]
 	levels []*level[W]
+	asks   map[*sched.Lane[W]]*Ask[W]     // those that are open
 	parked map[*sched.Lane[W]]*parking[W] // lanes whose last answer was a no
 	alarms heap.Heap[*parking[W]]
 	outage outage
@@ -41,7 +42,7 @@ type level[W any] struct {
 
 // New returns a fleet for s.
 func New[W any](s *sched.Scheduler[W]) *Fleet[W] {
-	return &Fleet[W]{sched: s, parked: map[*sched.Lane[W]]*parking[W]{}}
+	return &Fleet[W]{sched: s, asks: map[*sched.Lane[W]]*Ask[W]{}, parked: map[*sched.Lane[W]]*parking[W]{}}
 }
 
 func (f *Fleet[W]) level(number int) *level[W] {
@@ -66,8 +67,8 @@ type Ask[W any] struct {
 
 	at       policy.Time
 	reserved int
-	running  int
-	freed    uint64
+	freed    uint64 // by its level
+	outdated bool   // its lane has freed a slot since, or its host has changed
 }
 
 func request[W any](l *sched.Lane[W]) Request {
@@ -93,10 +94,11 @@ func (f *Fleet[W]) Next() *Ask[W] {
 		}
 		a := &Ask[W]{
 			Request: request(l), Lane: l,
-			at: f.sched.Now(), reserved: min(l.Waiting, f.sched.Room(l)), running: l.Running, freed: lv.freed,
+			at: f.sched.Now(), reserved: min(l.Waiting, f.sched.Room(l)), freed: lv.freed,
 		}
 		lv.reserved += a.reserved
 		lv.asking++
+		f.asks[l] = a
 		f.sched.Hold(l, true)
 		return a
 	}
@@ -108,6 +110,7 @@ func (f *Fleet[W]) end(a *Ask[W]) *level[W] {
 	lv := f.levels[a.Level]
 	lv.reserved -= a.reserved
 	lv.asking--
+	delete(f.asks, a.Lane)
 	lv.maxAsking = min(lv.maxAsking+1, maxAsking)
 	f.sched.Touch(a.Level)
 	return lv

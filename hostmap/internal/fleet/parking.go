@@ -29,7 +29,7 @@ type parking[W any] struct {
 // Denied ends an ask that got no lease. It reports whether an outage has now
 // lasted for d.MaxWait.
 //
-// The answer races with local events. If a slot was freed or a rule changed
+// The answer races with local events. If a slot was freed or the host changed
 // after the ask was made, the coordinator may not have seen that, so the no is
 // out of date and the lane is asked for again at once.
 func (f *Fleet[W]) Denied(a *Ask[W], d Denial) (outageTooLong bool) {
@@ -64,7 +64,7 @@ func (f *Fleet[W]) parkLane(a *Ask[W], retryIn time.Duration) {
 	atOnce := max(min(f.sched.LevelRoom(a.Level)/a.reserved, f.levels[a.Level].maxAsking), 1)
 	lv := f.end(a)
 	lv.askedUntil = policy.After(max(lv.askedUntil, a.at), 2*(now-a.at)/time.Duration(atOnce))
-	if l.Waiting == 0 || l.Running != a.running || request(l) != a.Request {
+	if l.Waiting == 0 || a.outdated {
 		delete(f.parked, l)
 		f.sched.Hold(l, false)
 		return
@@ -91,8 +91,23 @@ func (f *Fleet[W]) wake(p *parking[W]) {
 	}
 }
 
-// Unpark forgets the last no for a lane, which something has put out of date.
-func (f *Fleet[W]) Unpark(l *sched.Lane[W]) {
+// Changed is told that a host has a new rule, or has been resumed.
+func (f *Fleet[W]) Changed(key string) {
+	for l := range f.sched.Lanes(key) {
+		f.outdate(l)
+	}
+}
+
+// outdate sets aside the last no for a lane, and one that may be on its way.
+func (f *Fleet[W]) outdate(l *sched.Lane[W]) {
+	a := f.asks[l]
+	if a != nil {
+		a.outdated = true
+	}
+	f.unpark(l)
+}
+
+func (f *Fleet[W]) unpark(l *sched.Lane[W]) {
 	p := f.parked[l]
 	if p != nil {
 		delete(f.parked, l)
@@ -111,14 +126,14 @@ func (f *Fleet[W]) Finishing(l *sched.Lane[W]) {
 	lv := f.levels[l.Level()]
 	lv.freed++
 	f.unparkLevel(lv)
-	f.Unpark(l)
+	f.outdate(l)
 }
 
 // Left is told that waiters have left a lane on a level, by starting or not. A
 // parking ends with its last waiter, so that it keeps nothing in memory.
 func (f *Fleet[W]) Left(l *sched.Lane[W], level int) {
 	if l.Waiting == 0 {
-		f.Unpark(l)
+		f.unpark(l)
 	}
 	if f.sched.LevelWaiting(level) == 0 {
 		f.unparkLevel(f.level(level))

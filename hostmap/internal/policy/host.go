@@ -6,63 +6,44 @@
 // one file. A host that nothing applies to has no Host, and so costs nothing.
 package policy
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
-// LastUsualLevel is the deepest level that most programs use: requests, tasks,
-// and one nesting. What is kept for deeper ones is dropped as soon as it can be.
-const LastUsualLevel = 2
-
-// A Lane describes the work of one host on one level.
-type Lane struct {
-	Level   int
-	Running int
-}
-
-// A Verdict is what a host allows one lane.
-type Verdict struct {
-	Limit     int  // the host's cap
-	Starts    int  // how many more may start, time permitting
-	NotBefore Time // no start before this
-	Status
-}
-
-// Status is what a host's policies show to the user.
-type Status struct {
-	PausedUntil Time // zero unless the host is paused
-}
-
-// Room returns how many may start at once.
-func (v Verdict) Room(now Time) int {
-	if v.NotBefore > now {
-		return 0
-	}
-	return v.Starts
-}
-
-// A policy is one reason to hold a host's work back. It attaches itself to a
-// Host when it first has something to remember.
+// A policy is one reason to hold a host's work back. It is attached to a Host
+// by attachConfigured, or when it first has something to remember.
 type policy interface {
 	// restrict returns v, or something stricter.
 	restrict(h *Host, now Time, l Lane, v Verdict) Verdict
-
-	// started is told of each start, which l already counts.
-	started(h *Host, now Time, l Lane)
 
 	// due returns a time after now at which the host must be looked at again,
 	// whether or not work waits. Any earlier time means that the policy has
 	// nothing left to remember.
 	due(h *Host, now Time) Time
+
+	// These are told of a slot's start, its feedback if it has any, and its end.
+	started(h *Host, now Time, l Lane)
+	reported(h *Host, now Time, r Report, m *Mark)
+	finished(h *Host, now Time, l Lane, m *Mark)
+
+	// resumed is told that the user wants the host to be used again.
+	resumed()
 }
 
 // deaf is embedded in a policy for the events that it does not care about.
 type deaf struct{}
 
-func (deaf) started(*Host, Time, Lane) {}
+func (deaf) started(*Host, Time, Lane)           {}
+func (deaf) reported(*Host, Time, Report, *Mark) {}
+func (deaf) finished(*Host, Time, Lane, *Mark)   {}
+func (deaf) resumed()                            {}
 
 // A Host holds the rule and the policies of one key, for all levels.
 type Host struct {
 	settings *Settings
-	rule     Rule
+	rule     Rule // the one in force: its own, or else a pattern's
+	ownRule  bool
 	policies []policy
 }
 
@@ -82,12 +63,17 @@ func attach[T any, P interface {
 	return added
 }
 
+// attachConfigured adds the policies that the settings or the rule call for.
+func (h *Host) attachConfigured() {
+	if h.Interval() > 0 {
+		attach[pace](h)
+	}
+}
+
 // Allow returns what the lane may do now.
 func (h *Host) Allow(now Time, l Lane) Verdict {
+	h.attachConfigured()
 	v := Verdict{Limit: h.limit(), Starts: math.MaxInt}
-	if h.Interval() > 0 {
-		v.Starts = 1
-	}
 	for _, p := range h.policies {
 		v = p.restrict(h, now, l, v)
 	}
@@ -97,11 +83,36 @@ func (h *Host) Allow(now Time, l Lane) Verdict {
 
 // Start tells the policies of a start, which l already counts.
 func (h *Host) Start(now Time, l Lane) {
-	if h.Interval() > 0 {
-		attach[pace](h)
-	}
+	h.attachConfigured()
 	for _, p := range h.policies {
 		p.started(h, now, l)
+	}
+}
+
+// Report tells the policies what the host said to one slot of level 0.
+func (h *Host) Report(now Time, r Report, m *Mark) {
+	if r.Pause > 0 {
+		h.Pause(now, r.Pause)
+	}
+	if r.hasQuota() {
+		attach[quota](h)
+	}
+	for _, p := range h.policies {
+		p.reported(h, now, r, m)
+	}
+}
+
+// Finish tells the policies of a slot's end, which l already counts.
+func (h *Host) Finish(now Time, l Lane, m *Mark) {
+	for _, p := range h.policies {
+		p.finished(h, now, l, m)
+	}
+}
+
+// Resume ends the waits that the host asked for, or that were set for it.
+func (h *Host) Resume() {
+	for _, p := range h.policies {
+		p.resumed()
 	}
 }
 
@@ -113,4 +124,14 @@ func (h *Host) Due(now Time) Time {
 		first = Sooner(now, first, p.due(h, now))
 	}
 	return first
+}
+
+// Pinned reports whether the host must be remembered even with nothing due.
+func (h *Host) Pinned() bool { return h.ownRule }
+
+// Forget makes a host that is not in use act as a new one would. It reports
+// whether such a host needs no Host at all.
+func (h *Host) Forget() (plain bool) {
+	h.policies = slices.Delete(h.policies, 0, len(h.policies))
+	return h.rule == Rule{} && h.settings.plain()
 }

@@ -1,42 +1,75 @@
 package policy
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
-// A pace keeps the host's interval between the starts of each level.
-//
-// It stores the starts, and not the times at which the next may come, so that a
-// new interval counts from the last paced start.
+// A pace gives each level of a host a token bucket, which begins full.
 type pace struct {
-	last []start
+	deaf
+	buckets []bucket // of the levels that have spent something
 }
 
-type start struct {
+// A bucket was short of owed tokens at from, and earns one in each interval
+// since. Nothing in it depends on the interval, so a new one counts from the last
+// paced start, and whole numbers keep it exact.
+type bucket struct {
 	level int
-	at    Time
+	from  Time
+	owed  int64
 }
 
-func (p *pace) restrict(h *Host, _ Time, l Lane, v Verdict) Verdict {
-	for _, s := range p.last {
-		if s.level == l.Level {
-			v.NotBefore = max(v.NotBefore, After(s.at, h.Interval()))
+// owesAtMost returns when the bucket will be short of only so many tokens.
+func (b bucket) owesAtMost(h *Host, tokens int64) Time {
+	return After(b.from, times(max(b.owed-tokens, 0), h.Interval()))
+}
+
+// at returns the same bucket, with what it has earned by now paid in.
+func (b bucket) at(h *Host, now Time) bucket {
+	if b.owesAtMost(h, 0) <= now {
+		return bucket{level: b.level, from: now}
+	}
+	earned := (now - b.from) / h.Interval()
+	return bucket{b.level, b.from + earned*h.Interval(), b.owed - int64(earned)}
+}
+
+func (p *pace) bucket(level int) bucket {
+	for _, b := range p.buckets {
+		if b.level == level {
+			return b
 		}
 	}
+	return bucket{level: level}
+}
+
+// restrict has a cost above the burst wait for a full bucket.
+func (p *pace) restrict(h *Host, now Time, l Lane, v Verdict) Verdict {
+	if h.Interval() == 0 {
+		return v
+	}
+	b, burst := p.bucket(l.Level), int64(h.Burst())
+	needed := min(int64(max(l.Cost, 1)), burst)
+	v.NotBefore = max(v.NotBefore, b.owesAtMost(h, burst-needed))
+	v.Starts = min(v.Starts, int(max((burst-b.at(h, now).owed)/needed, 1)))
 	return v
 }
 
 func (p *pace) started(h *Host, now Time, l Lane) {
+	b := p.bucket(l.Level).at(h, now)
+	b.owed += min(int64(max(l.Cost, 1)), math.MaxInt64-b.owed)
 	// Nested levels come and go, and must not slow the host down for good.
-	p.last = slices.DeleteFunc(p.last, func(s start) bool {
-		return s.level == l.Level || s.level > LastUsualLevel && After(s.at, h.Interval()) <= now
+	p.buckets = slices.DeleteFunc(p.buckets, func(old bucket) bool {
+		return old.level == l.Level || old.level > LastUsualLevel && old.owesAtMost(h, 0) <= now
 	})
 	if h.Interval() > 0 {
-		p.last = append(p.last, start{l.Level, now})
+		p.buckets = append(p.buckets, b)
 	}
 }
 
-func (p *pace) due(h *Host, _ Time) (last Time) {
-	for _, s := range p.last {
-		last = max(last, After(s.at, h.Interval()))
+func (p *pace) due(h *Host, _ Time) (allFull Time) {
+	for _, b := range p.buckets {
+		allFull = max(allFull, b.owesAtMost(h, 0))
 	}
-	return last
+	return allFull
 }

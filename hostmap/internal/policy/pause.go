@@ -22,3 +22,5 @@ func (p *pause) restrict(_ *Host, now Time, _ Lane, v Verdict) Verdict {
 }
 
 func (p *pause) due(*Host, Time) Time { return p.until }
+
+func (p *pause) resumed() { p.until = 0 }

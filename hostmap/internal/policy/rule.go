@@ -10,60 +10,69 @@ import (
 type Config struct {
 	PerHost  int
 	Interval time.Duration
+	Burst    int
 }
 
-// A Rule overrides the Config for one host. No field is negative, and a zero
+// A Rule overrides the Config for some hosts. No field is negative, and a zero
 // one inherits.
 type Rule struct {
 	Limit    int
 	Interval time.Duration
+	Burst    int
 }
 
 // Settings are what all the hosts of one limiter share.
 type Settings struct {
 	Config
-	pacedRules int // rules that have an interval
+	patterns   patterns
+	pacedRules int // rules and patterns that have an interval
 }
 
 // Timed reports whether any start has to be told the true time.
 func (s *Settings) Timed() bool { return s.Interval > 0 || s.pacedRules > 0 }
 
-// Plain reports whether a new host needs no Host.
-func (s *Settings) Plain() bool { return s.Interval == 0 }
+func (s *Settings) plain() bool { return s.Interval == 0 }
+
+// Plain reports whether a new host for key needs no Host.
+func (s *Settings) Plain(key string) bool { return s.plain() && s.patterns.match(key) == Rule{} }
 
 // NewHost returns a host with no history.
-func (s *Settings) NewHost() Host { return Host{settings: s} }
+func (s *Settings) NewHost(key string) Host { return Host{settings: s, rule: s.patterns.match(key)} }
 
-// Plain reports whether PerHost is all there is to know about the host, for as
-// long as nothing is changed.
-func (h *Host) Plain() bool {
-	return len(h.policies) == 0 && h.rule == Rule{} && h.settings.Plain()
-}
-
-// Pinned reports whether the host must be remembered even with nothing due.
-func (h *Host) Pinned() bool { return h.rule != Rule{} }
-
-// Forget makes a host that is not in use act as a new one would.
-func (h *Host) Forget() {
-	clear(h.policies)
-	h.policies = h.policies[:0]
-}
-
-// SetRule replaces the host's rule.
-func (h *Host) SetRule(r Rule) {
-	if h.rule.Interval > 0 {
-		h.settings.pacedRules--
+func (s *Settings) replaceRule(old, r Rule) {
+	if old.Interval > 0 {
+		s.pacedRules--
 	}
 	if r.Interval > 0 {
-		h.settings.pacedRules++
+		s.pacedRules++
 	}
-	h.rule = r
 }
 
-// Rule returns the host's rule.
+// SetRule replaces the host's own rule. The zero Rule deletes it.
+func (h *Host) SetRule(key string, r Rule) {
+	var old Rule
+	if h.ownRule {
+		old = h.rule
+	}
+	h.settings.replaceRule(old, r)
+	h.rule, h.ownRule = r, r != Rule{}
+	h.Rematch(key)
+}
+
+// Rematch gives a host with no rule of its own the rule of its best pattern.
+func (h *Host) Rematch(key string) {
+	if !h.ownRule {
+		h.rule = h.settings.patterns.match(key)
+	}
+}
+
+// Rule returns the rule in force.
 func (h *Host) Rule() Rule { return h.rule }
 
-// Interval returns the least time between two starts on one level.
+// Interval returns the time in which each of the host's levels earns a token.
 func (h *Host) Interval() time.Duration { return cmp.Or(h.rule.Interval, h.settings.Interval) }
+
+// Burst returns how many tokens each level can save up.
+func (h *Host) Burst() int { return cmp.Or(h.rule.Burst, h.settings.Burst, 1) }
 
 func (h *Host) limit() int { return cmp.Or(h.rule.Limit, h.settings.PerHost) }

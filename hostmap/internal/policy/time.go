@@ -17,6 +17,14 @@ func After(t Time, d time.Duration) Time {
 	return t + min(d, Never-1-t)
 }
 
+// times multiplies without overflow. Neither factor may be negative.
+func times(n int64, d time.Duration) time.Duration {
+	if n > 1 && d > Never/time.Duration(n) {
+		return Never
+	}
+	return time.Duration(n) * d
+}
+
 // Sooner returns b if it lies between now and a, and otherwise a.
 func Sooner(now, a, b Time) Time {
 	if b > now {

@@ -12,18 +12,12 @@ import (
 type ask struct {
 	*fleet.Ask[int]
 	at    policy.Time
-	under circumstances
 	freed int
 }
 
-// circumstances are what a no for one host depends on.
-type circumstances struct {
-	running, ruleLimit int
-	interval           time.Duration
-}
-
-func (m *model) circumstances(p place) circumstances {
-	return circumstances{count(m.running, at(p)), m.rules[p.key].Limit, m.interval(p.key)}
+func (m *model) outdate(p place) {
+	delete(m.parked, p)
+	m.outdated[p] = true
 }
 
 // answer ends one of the open asks, which may have taken any time.
@@ -43,7 +37,7 @@ func (x *script) answer() {
 	switch x.rng.IntN(6) {
 	case 0, 1: // refused asks may take half of the level's time
 		lv.askedUntil = max(lv.askedUntil, a.at) + 2*(m.now-a.at)/time.Duration(atOnce)
-		if m.circumstances(p) == a.under {
+		if !m.outdated[p] {
 			m.parked[p] = max(due, lv.askedUntil)
 		}
 		x.fleet.Denied(a.Ask, fleet.Denial{RetryIn: retryIn})

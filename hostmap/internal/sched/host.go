@@ -26,7 +26,7 @@ func (s *Scheduler[W]) host(key string) *host[W] {
 	h := s.hosts.byKey[key]
 	if h == nil {
 		h = s.hosts.add(key)
-		if !s.settings.Plain() {
+		if !s.settings.Plain(key) {
 			s.manage(h)
 		}
 	}
@@ -94,11 +94,8 @@ func (s *Scheduler[W]) retireIfUnused(h *host[W]) {
 	if h.inUse() {
 		return
 	}
-	if h.managed != nil { // a cached host must act as a new one would
-		h.managed.Forget()
-		if h.managed.Plain() {
-			h.managed = nil
-		}
+	if h.managed != nil && h.managed.Forget() {
+		h.managed = nil
 	}
 	if !h.cached {
 		s.hosts.retire(h)

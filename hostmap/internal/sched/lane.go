@@ -39,24 +39,40 @@ func (l *Lane[W]) Policy() *policy.Host {
 
 func (l *Lane[W]) inUse() bool { return l.Running > 0 || l.Waiting > 0 || l.held }
 
-func (l *Lane[W]) describe() policy.Lane {
-	return policy.Lane{Level: l.level.number, Running: l.Running}
+func (l *Lane[W]) describe(cost int) policy.Lane {
+	return policy.Lane{Level: l.level.number, Running: l.Running, Cost: cost}
 }
 
-// Open reports whether the lane's host allows a start now.
-func (s *Scheduler[W]) Open(l *Lane[W]) bool { return s.hostRoom(l) > 0 }
+// NextCost returns the cost of the lane's best item, if it has one.
+func (l *Lane[W]) NextCost() int {
+	if len(l.queue) == 0 {
+		return 0
+	}
+	return l.queue[0].Of.Cost
+}
+
+// Open reports whether the lane's host lets its best item start now.
+func (s *Scheduler[W]) Open(l *Lane[W]) bool { return s.hostRoom(l, l.NextCost()) > 0 }
 
 // Room returns how many more of the lane's items could start now, if no other
 // lane wanted the level's slots.
 func (s *Scheduler[W]) Room(l *Lane[W]) int {
-	return max(min(s.hostRoom(l), s.LevelRoom(l.Level())), 0)
+	return max(min(s.hostRoom(l, l.NextCost()), s.LevelRoom(l.Level())), 0)
 }
 
-func (s *Scheduler[W]) hostRoom(l *Lane[W]) int {
+func (s *Scheduler[W]) hostRoom(l *Lane[W], cost int) int {
 	if l.host.managed == nil {
 		return s.settings.PerHost - l.Running
 	}
-	return l.host.managed.Allow(s.now, l.describe()).Room(s.now)
+	return l.host.managed.Allow(s.now, l.describe(cost)).Room(s.now)
+}
+
+// Status returns what the policies of the lane's host show to the user.
+func (s *Scheduler[W]) Status(l *Lane[W]) policy.Status {
+	if l.host.managed == nil {
+		return policy.Status{}
+	}
+	return l.host.managed.Allow(s.now, l.describe(0)).Status
 }
 
 // Hold has Next pass over a lane, or no longer. A held lane keeps its waiters

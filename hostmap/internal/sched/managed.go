@@ -13,9 +13,31 @@ func (s *Scheduler[W]) Change(key string, change func(h *policy.Host, now policy
 	s.retireIfUnused(h)
 }
 
+// Report tells a running lane's host what it said to one slot.
+func (s *Scheduler[W]) Report(l *Lane[W], f policy.Feedback, m *policy.Mark) {
+	if l.host.managed != nil || f.Binding() {
+		s.manage(l.host).Report(s.now, policy.Report{Feedback: f}, m)
+		s.review(l.host)
+	}
+}
+
+// SetPattern replaces the rule for the subdomains of domain. It returns the keys
+// of the known hosts that this may affect, each of which needs a Rematch.
+func (s *Scheduler[W]) SetPattern(domain string, r policy.Rule) (keys []string) {
+	if !s.settings.SetPattern(domain, r) {
+		return nil
+	}
+	for key := range s.hosts.byKey {
+		if policy.Under(key, domain) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
 func (s *Scheduler[W]) manage(h *host[W]) *managed[W] {
 	if h.managed == nil {
-		h.managed = &managed[W]{Host: s.settings.NewHost()}
+		h.managed = &managed[W]{Host: s.settings.NewHost(h.key)}
 		h.managed.alarm.Of = h
 	}
 	return h.managed
@@ -31,7 +53,7 @@ func (s *Scheduler[W]) review(h *host[W]) {
 			s.rank(l, false)
 			continue
 		}
-		v := m.Allow(s.now, l.describe())
+		v := m.Allow(s.now, l.describe(l.NextCost()))
 		s.rank(l, v.Room(s.now) > 0)
 		due = policy.Sooner(s.now, due, v.NotBefore)
 	}

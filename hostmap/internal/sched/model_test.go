@@ -1,10 +1,8 @@
 package sched_test
 
 import (
-	"cmp"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
@@ -13,18 +11,21 @@ import (
 // The model is the contract written the slow way: one list of waiters in order
 // of arrival, scanned for each choice, and every count made afresh.
 type model struct {
-	cfg       sched.Config
-	now       policy.Time
-	waiting   []item
-	running   []item
-	rules     map[string]policy.Rule
-	paused    map[string]policy.Time
-	lastStart map[place]policy.Time
+	cfg      sched.Config
+	now      policy.Time
+	waiting  []item
+	running  []item
+	rules    map[string]policy.Rule
+	patterns map[string]policy.Rule
+	paused   map[string]policy.Time
+	buckets  map[place]bucket
+	quotas   map[string][]allowance // all that were ever reported
 
 	// For a fleet.
-	asked  map[place]int // the slots that each open ask sets aside
-	parked map[place]policy.Time
-	levels [levels]struct {
+	asked    map[place]int  // the slots that each open ask sets aside
+	outdated map[place]bool // since its ask was made
+	parked   map[place]policy.Time
+	levels   [levels]struct {
 		parkedUntil, askedUntil policy.Time
 		maxAsking, freed        int
 	}
@@ -42,13 +43,18 @@ type place struct {
 
 type item struct {
 	place
-	ticket, index, priority int
+	ticket, index, priority, cost int
+
+	// For one that runs.
+	mark                *policy.Mark
+	reported, toldQuota bool
 }
 
 func newModel(cfg sched.Config) *model {
 	m := &model{
 		cfg: cfg, rules: map[string]policy.Rule{}, paused: map[string]policy.Time{},
-		lastStart: map[place]policy.Time{}, parked: map[place]policy.Time{}, asked: map[place]int{},
+		patterns: map[string]policy.Rule{}, buckets: map[place]bucket{}, quotas: map[string][]allowance{},
+		parked: map[place]policy.Time{}, asked: map[place]int{}, outdated: map[place]bool{},
 	}
 	for i := range m.levels {
 		m.levels[i].maxAsking = maxAsking
@@ -68,19 +74,10 @@ func count[T any](s []T, match func(T) bool) (n int) {
 func at(p place) func(item) bool   { return func(it item) bool { return it.place == p } }
 func on(level int) func(item) bool { return func(it item) bool { return it.level == level } }
 
-func (m *model) limit(key string) int { return cmp.Or(m.rules[key].Limit, m.cfg.Hosts.PerHost) }
-
-func (m *model) interval(key string) time.Duration {
-	return cmp.Or(m.rules[key].Interval, m.cfg.Hosts.Interval)
-}
-
-func (m *model) delayed(p place) bool {
-	last, paced := m.lastStart[p]
-	return m.paused[p.key] > m.now || paced && m.now-last < m.interval(p.key)
-}
-
+// hostOpen goes by the cost of the place's best waiter.
 func (m *model) hostOpen(p place) bool {
-	return count(m.running, at(p)) < m.limit(p.key) && !m.delayed(p)
+	it, _ := m.best(at(p))
+	return m.room(p, it.cost) > 0
 }
 
 func (m *model) levelRoom(level int) int { return m.cfg.Global - count(m.running, on(level)) }
@@ -122,9 +119,13 @@ func (m *model) next() (item, bool) {
 		if !m.levelOpen(level) {
 			continue
 		}
-		it, ok := m.best(func(it item) bool {
-			return it.level == level && m.hostOpen(it.place) && m.asked[it.place] == 0 && m.parked[it.place] <= m.now
-		})
+		open := map[place]bool{}
+		for _, it := range m.waiting {
+			if _, known := open[it.place]; !known && it.level == level {
+				open[it.place] = m.hostOpen(it.place) && m.asked[it.place] == 0 && m.parked[it.place] <= m.now
+			}
+		}
+		it, ok := m.best(func(it item) bool { return open[it.place] })
 		if ok {
 			return it, true
 		}
@@ -133,26 +134,24 @@ func (m *model) next() (item, bool) {
 }
 
 func (m *model) ask(p place) {
-	m.asked[p] = min(count(m.waiting, at(p)), m.limit(p.key)-count(m.running, at(p)), m.levelRoom(p.level))
-	if m.interval(p.key) > 0 {
-		m.asked[p] = 1
-	}
+	it, _ := m.best(at(p))
+	m.outdated[p] = false
+	m.asked[p] = min(count(m.waiting, at(p)), m.room(p, it.cost), m.levelRoom(p.level))
 }
 
 func (m *model) start(it item) {
 	m.waiting = slices.DeleteFunc(m.waiting, func(w item) bool { return w == it })
+	it.mark = new(policy.Mark)
 	m.running = append(m.running, it)
-	delete(m.lastStart, it.place)
-	if m.interval(it.key) > 0 {
-		m.lastStart[it.place] = m.now
-	}
+	m.spend(it)
 	m.forget()
 }
 
 func (m *model) finish(i int) {
 	p := m.running[i].place
+	m.ended(m.running[i])
 	m.running = slices.Delete(m.running, i, i+1)
-	delete(m.parked, p)
+	m.outdate(p)
 	m.levels[p.level].parkedUntil = 0
 	m.levels[p.level].freed++
 }
@@ -163,6 +162,9 @@ func (m *model) usage(key string) (u sched.Usage, inUse bool) {
 	if m.paused[key] > m.now {
 		u.PausedUntil = m.paused[key]
 	}
+	left, hasQuota := m.remaining(key)
+	u.OutOfQuota = hasQuota && left == 0
+	inUse = hasQuota || u.PausedUntil > 0
 	for level := range levels {
 		p := place{level, key}
 		running, waiting, sum := count(m.running, at(p)), count(m.waiting, at(p)), &u.Deeper
@@ -171,7 +173,7 @@ func (m *model) usage(key string) (u sched.Usage, inUse bool) {
 		}
 		sum.Running += running
 		sum.Waiting += waiting
-		inUse = inUse || running+waiting+m.asked[p] > 0 || m.delayed(p)
+		inUse = inUse || running+waiting+m.asked[p] > 0 || m.bucket(p).owed > 0
 	}
 	return u, inUse || m.rules[key] != policy.Rule{}
 }
@@ -184,7 +186,7 @@ func (m *model) forget() {
 			m.levels[level].parkedUntil = 0
 		}
 	}
-	maps.DeleteFunc(m.lastStart, func(p place, _ policy.Time) bool {
+	maps.DeleteFunc(m.buckets, func(p place, _ bucket) bool {
 		_, inUse := m.usage(p.key)
 		return !inUse
 	})

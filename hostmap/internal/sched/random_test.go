@@ -48,18 +48,19 @@ func runScript(t *testing.T, mode string, seed uint64) (starts int) {
 	rng := rand.New(rand.NewPCG(seed, 1))
 	x := &script{T: t, rng: rng, features: mode != "caps"}
 	cfg := sched.Config{Global: 1 + rng.IntN(8), Hosts: policy.Config{PerHost: 1 + rng.IntN(3)}}
-	x.keys = []string{"a", sched.LongKey, "c", "d", "e", "f", "g", "h"}[:2+rng.IntN(7)]
+	x.keys = []string{"a.x.org", sched.LongKey, "c.x.org", "x.org:1", "e.y.org", "f.f.x.org:2", "org", "h"}[:2+rng.IntN(7)]
 	events := []func(){x.arrive, x.arrive, x.arriveBatch, x.finish, x.finish, x.finish, x.finish, x.withdraw}
 	if x.features {
 		cfg.Order, cfg.Hosts.Interval = sched.Order(rng.IntN(3)), time.Duration(rng.IntN(2)*rng.IntN(6))*tick
-		events = append(events, x.advance, x.advance, x.setRule, x.pause)
+		cfg.Hosts.Burst = rng.IntN(4)
+		events = append(events, x.advance, x.advance, x.advance, x.setRule, x.setPattern, x.setLimits, x.pause, x.resume, x.report, x.report)
 	}
 	x.s, x.m = sched.New[int](cfg), newModel(cfg)
 	if mode == "fleet" {
 		x.fleet = fleet.New(x.s)
 		events = append(events, x.answer, x.answer, x.answer, x.answer, x.answer)
 	}
-	for range 300 {
+	for range 400 {
 		events[rng.IntN(len(events))]()
 		x.m.forget()
 		x.dispatch()
@@ -80,15 +81,15 @@ func (x *script) duration() time.Duration {
 }
 
 func (x *script) arrive() {
-	p := place{x.rng.IntN(levels), x.key()}
+	p, cost := place{x.rng.IntN(2) * x.rng.IntN(levels), x.key()}, x.rng.IntN(5)
 	if x.fleet == nil {
-		lane, want := x.s.Lane(p.level, p.key), x.m.levelOpen(p.level) && x.m.hostOpen(p)
-		if got := x.s.CanStart(lane); got != want {
+		lane, want := x.s.Lane(p.level, p.key), x.m.levelOpen(p.level) && x.m.room(p, cost) > 0 && count(x.m.waiting, at(p)) == 0
+		if got := x.s.CanStart(lane, cost); got != want {
 			x.Fatalf("CanStart(%v) = %v", p, got)
 		}
 		if want {
-			x.s.Start(lane)
-			x.m.start(item{place: p, ticket: -1})
+			x.s.Start(lane, cost)
+			x.m.start(item{place: p, ticket: -1, cost: cost})
 			return
 		}
 	}
@@ -105,7 +106,7 @@ func (x *script) arriveBatch() {
 
 // enqueue dispatches after each ticket, and nothing may start until the last.
 func (x *script) enqueue(level int, keys []string) {
-	priority := 0
+	priority, cost := 0, x.rng.IntN(5)
 	if x.features {
 		priority = x.rng.IntN(3) - 1
 	}
@@ -121,7 +122,7 @@ func (x *script) enqueue(level int, keys []string) {
 				links[last], last, n = i, i, n+1
 			}
 		}
-		t := &sched.Ticket[int]{Owner: len(x.tickets)}
+		t := &sched.Ticket[int]{Owner: len(x.tickets), Cost: cost}
 		ids[key], x.tickets = t.Owner, append(x.tickets, t)
 		t.Chain(first, n, &links)
 		x.s.Enqueue(x.s.Lane(level, key), t, priority, arrival)
@@ -131,7 +132,7 @@ func (x *script) enqueue(level int, keys []string) {
 	}
 	x.s.EndArrival(level, arrival)
 	for i, key := range keys {
-		x.m.waiting = append(x.m.waiting, item{place{level, key}, ids[key], i, priority})
+		x.m.waiting = append(x.m.waiting, item{place: place{level, key}, ticket: ids[key], index: i, priority: priority, cost: cost})
 	}
 }
 
@@ -140,12 +141,13 @@ func (x *script) finish() {
 		return
 	}
 	i := x.rng.IntN(len(x.m.running))
-	lane := x.s.Lane(x.m.running[i].level, x.m.running[i].key)
+	it := x.m.running[i]
+	lane := x.s.Lane(it.level, it.key)
 	x.m.finish(i)
 	if x.fleet != nil {
 		x.fleet.Finishing(lane)
 	}
-	x.s.Finish(lane)
+	x.s.Finish(lane, it.mark)
 }
 
 func (x *script) withdraw() {
@@ -192,27 +194,6 @@ func (x *script) advance() {
 	}
 }
 
-func (x *script) setRule() {
-	key, r := x.key(), policy.Rule{}
-	if x.rng.IntN(2) == 0 {
-		r = policy.Rule{Limit: x.rng.IntN(5), Interval: time.Duration(x.rng.IntN(2)) * x.duration()}
-	}
-	x.m.rules[key] = r
-	maps.DeleteFunc(x.m.parked, func(p place, _ policy.Time) bool { return p.key == key })
-	x.s.Change(key, func(h *policy.Host, _ policy.Time) { h.SetRule(r) })
-	if x.fleet != nil {
-		for lane := range x.s.Lanes(key) {
-			x.fleet.Unpark(lane)
-		}
-	}
-}
-
-func (x *script) pause() {
-	key, d := x.key(), x.duration()
-	x.m.paused[key] = max(x.m.paused[key], policy.After(x.m.now, d))
-	x.s.Change(key, func(h *policy.Host, now policy.Time) { h.Pause(now, d) })
-}
-
 func (x *script) dispatch() {
 	for {
 		var lane *sched.Lane[int]
@@ -229,7 +210,7 @@ func (x *script) dispatch() {
 		case lane == nil || !ok || want.place != place{lane.Level(), lane.Key()}:
 			x.Fatalf("Next() = %+v, and the scan found %v, %v", lane, want, ok)
 		case a != nil:
-			x.asks = append(x.asks, ask{a, x.m.now, x.m.circumstances(want.place), x.m.levels[want.level].freed})
+			x.asks = append(x.asks, ask{a, x.m.now, x.m.levels[want.level].freed})
 			x.m.ask(want.place)
 		default:
 			x.start(lane, want)
@@ -241,7 +222,7 @@ func (x *script) start(lane *sched.Lane[int], want item) {
 	if t, i := x.s.Pop(lane); t.Owner != want.ticket || i != want.index {
 		x.Fatalf("started item %d of ticket %d, want %+v", i, t.Owner, want)
 	}
-	x.s.Start(lane)
+	x.s.Start(lane, want.cost)
 	x.m.start(want)
 	x.starts++
 }

@@ -80,6 +80,24 @@ func (s *Scheduler[W]) LevelRoom(number int) int { return s.global - s.levels[nu
 // LevelWaiting returns how many items wait on a level that has been used.
 func (s *Scheduler[W]) LevelWaiting(number int) int { return s.levels[number].Waiting }
 
+// SetLimits changes each cap for which it is given a positive number.
+func (s *Scheduler[W]) SetLimits(global, perHost int) {
+	if global > 0 {
+		s.global = global
+		for number := range s.levels {
+			s.Touch(number)
+		}
+	}
+	if perHost > 0 && perHost != s.settings.PerHost {
+		s.settings.PerHost = perHost
+		for l := range s.AllLanes {
+			if l.Waiting > 0 {
+				s.update(l)
+			}
+		}
+	}
+}
+
 // Touch has Next look at a level again. Next looks only at levels where
 // something has happened, so that unused ones cost nothing.
 func (s *Scheduler[W]) Touch(number int) {
@@ -110,29 +128,32 @@ func (s *Scheduler[W]) SkipLevel() { s.firstTouched++ }
 
 // CanStart reports whether a newcomer can start without queuing: it has room,
 // and would pass nobody.
-func (s *Scheduler[W]) CanStart(l *Lane[W]) bool {
+func (s *Scheduler[W]) CanStart(l *Lane[W], cost int) bool {
 	lv := l.level
-	return lv.Running < s.global && len(lv.ready) == 0 && l.Waiting == 0 && s.Open(l)
+	return lv.Running < s.global && len(lv.ready) == 0 && l.Waiting == 0 && s.hostRoom(l, cost) > 0
 }
 
 // Start takes one of the lane's slots, after CanStart or Pop.
-func (s *Scheduler[W]) Start(l *Lane[W]) {
+func (s *Scheduler[W]) Start(l *Lane[W], cost int) {
 	l.Running++
 	l.level.Running++
 	if l.host.managed != nil {
-		l.host.managed.Start(s.now, l.describe())
+		l.host.managed.Start(s.now, l.describe(cost))
 	}
 	s.update(l)
 }
 
 // Finish frees one of the lane's slots.
-func (s *Scheduler[W]) Finish(l *Lane[W]) {
+func (s *Scheduler[W]) Finish(l *Lane[W], m *policy.Mark) {
 	if l.Running == 0 {
 		panic("sched: more slots freed than taken")
 	}
 	lv := l.level
 	l.Running--
 	lv.Running--
+	if l.host.managed != nil {
+		l.host.managed.Finish(s.now, l.describe(0), m)
+	}
 	if len(lv.ready) > 0 {
 		s.Touch(lv.number)
 	}

@@ -19,8 +19,8 @@ func globalCap(global int) *Scheduler[int] {
 
 func use(s *Scheduler[int], key string) {
 	lane := s.Lane(0, key)
-	s.Start(lane)
-	s.Finish(lane)
+	s.Start(lane, 1)
+	s.Finish(lane, new(policy.Mark))
 }
 
 func TestIdleHostsAreForgotten(t *testing.T) {
@@ -32,8 +32,8 @@ func TestIdleHostsAreForgotten(t *testing.T) {
 	}
 	for lane := s.Next(); lane != nil; lane = s.Next() {
 		s.Pop(lane)
-		s.Start(lane)
-		s.Finish(lane)
+		s.Start(lane, 1)
+		s.Finish(lane, new(policy.Mark))
 	}
 	if n := len(s.hosts.byKey); n != 2*hosts {
 		t.Fatalf("%d hosts known while their times are pending, want %d", n, 2*hosts)
@@ -53,11 +53,11 @@ func TestIdleHostsAreForgotten(t *testing.T) {
 func TestBusyHostOutlivesItsPlaceInTheCache(t *testing.T) {
 	s := globalCap(9)
 	use(s, "busy")
-	s.Start(s.Lane(0, "busy"))
+	s.Start(s.Lane(0, "busy"), 1)
 	for i := range 2 * cacheSize {
 		use(s, strconv.Itoa(i))
 	}
-	if s.CanStart(s.Lane(0, "busy")) {
+	if s.CanStart(s.Lane(0, "busy"), 1) {
 		t.Error("the host's running work was forgotten")
 	}
 }
@@ -81,10 +81,10 @@ func TestDeepNestingLeavesNothingToWalk(t *testing.T) {
 	var nested []*Lane[int]
 	for level := 1000; level >= 0; level-- {
 		nested = append(nested, s.Lane(level, "a"))
-		s.Start(nested[len(nested)-1])
+		s.Start(nested[len(nested)-1], 1)
 	}
 	for _, lane := range nested {
-		s.Finish(lane)
+		s.Finish(lane, new(policy.Mark))
 	}
 	use(s, "a")
 	lanes := 0
@@ -103,5 +103,5 @@ func TestFinishWithoutStartPanics(t *testing.T) {
 		}
 	}()
 	s := globalCap(1)
-	s.Finish(s.Lane(0, "a"))
+	s.Finish(s.Lane(0, "a"), new(policy.Mark))
 }

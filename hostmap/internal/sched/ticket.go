@@ -12,6 +12,7 @@ import (
 // The zero Ticket has one item, with index 0.
 type Ticket[W any] struct {
 	Owner W
+	Cost  int           // of each item
 	Since time.Duration // when it arrived, by a clock of the caller's; not read here
 
 	item  int      // the first that has not started

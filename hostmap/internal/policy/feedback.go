@@ -1,0 +1,37 @@
+package policy
+
+import "time"
+
+// Outcome says how a request ended.
+type Outcome int
+
+// The outcomes. Any other value acts as NoOutcome.
+const (
+	NoOutcome Outcome = iota
+	Served
+	Overloaded
+	Unreachable
+)
+
+// Feedback is what a host said or did.
+type Feedback struct {
+	Outcome   Outcome
+	Pause     time.Duration
+	Remaining int
+	Reset     time.Duration
+}
+
+func (f Feedback) hasQuota() bool { return f.Reset > 0 && f.Remaining >= 0 }
+
+// Binding reports whether the feedback matters whatever the settings are.
+func (f Feedback) Binding() bool { return f.Pause > 0 || f.hasQuota() }
+
+// A Report is feedback, and how things stood when it came.
+type Report struct {
+	Feedback
+}
+
+// A Mark is what the policies note about one slot. It begins as the zero value.
+type Mark struct {
+	toldQuota bool
+}

@@ -1,0 +1,45 @@
+package policy
+
+// LastUsualLevel is the deepest level that most programs use: requests, tasks,
+// and one nesting. What is kept for deeper ones is dropped as soon as it can be.
+const LastUsualLevel = 2
+
+// A Lane describes the work of one host on one level.
+type Lane struct {
+	Level   int
+	Running int
+	Cost    int // of the start in question; less than 1 counts as 1
+}
+
+// A Verdict is what a host allows one lane.
+type Verdict struct {
+	Limit     int  // the host's cap
+	Starts    int  // how many more may start, time permitting
+	NotBefore Time // no start before this
+	Status
+}
+
+// Room returns how many may start at once.
+func (v Verdict) Room(now Time) int {
+	if v.NotBefore > now {
+		return 0
+	}
+	return v.Starts
+}
+
+// Status is what a host's policies show to the user.
+type Status struct {
+	PausedUntil Time // zero unless the host is paused
+	OutOfQuota  bool
+}
+
+// Trouble names what keeps the host shut, or is "".
+func (s Status) Trouble() string {
+	switch {
+	case s.OutOfQuota:
+		return "out of quota"
+	case s.PausedUntil > 0:
+		return "paused"
+	}
+	return ""
+}

@@ -1,0 +1,163 @@
+package sched_test
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
+)
+
+// This is the model's account of what one host allows.
+
+func (m *model) rule(key string) policy.Rule {
+	best, longest := m.rules[key], 0
+	if best != (policy.Rule{}) {
+		return best
+	}
+	name, _, _ := strings.Cut(key, ":")
+	for domain, r := range m.patterns {
+		if strings.HasSuffix(name, "."+domain) && len(domain) > longest && r != (policy.Rule{}) {
+			best, longest = r, len(domain)
+		}
+	}
+	return best
+}
+
+func (m *model) limit(key string) int { return cmp.Or(m.rule(key).Limit, m.cfg.Hosts.PerHost) }
+
+func (m *model) interval(key string) time.Duration {
+	return cmp.Or(m.rule(key).Interval, m.cfg.Hosts.Interval)
+}
+
+// room returns how many of a cost could start at once.
+func (m *model) room(p place, cost int) int {
+	if m.paused[p.key] > m.now {
+		return 0
+	}
+	room := m.limit(p.key) - count(m.running, at(p))
+	if m.interval(p.key) > 0 {
+		burst := cmp.Or(m.rule(p.key).Burst, m.cfg.Hosts.Burst, 1)
+		room = min(room, (burst-m.bucket(p).owed)/min(max(cost, 1), burst))
+	}
+	if left, ok := m.remaining(p.key); ok {
+		room = min(room, left-count(m.running, func(it item) bool { return it.place == p && !it.toldQuota }))
+	}
+	return room
+}
+
+// A bucket is short of owed tokens, and has been earning the next one since from.
+type bucket struct {
+	owed int
+	from policy.Time
+}
+
+func (m *model) bucket(p place) bucket {
+	b := m.buckets[p]
+	for b.owed > 0 && m.now-b.from >= m.interval(p.key) {
+		b = bucket{b.owed - 1, b.from + m.interval(p.key)}
+	}
+	if b.owed == 0 {
+		b.from = m.now
+	}
+	return b
+}
+
+func (m *model) spend(it item) {
+	b := m.bucket(it.place)
+	b.owed += max(it.cost, 1)
+	if m.buckets[it.place] = b; m.interval(it.key) == 0 {
+		delete(m.buckets, it.place)
+	}
+}
+
+type allowance struct {
+	remaining int
+	until     policy.Time
+}
+
+func (m *model) remaining(key string) (least int, found bool) {
+	for _, a := range m.quotas[key] {
+		if a.until > m.now && (!found || a.remaining < least) {
+			least, found = a.remaining, true
+		}
+	}
+	return least, found
+}
+
+func (m *model) ended(it item) {
+	if it.level == 0 && !it.toldQuota {
+		for i, a := range m.quotas[it.key] {
+			m.quotas[it.key][i].remaining = max(a.remaining-1, 0)
+		}
+	}
+}
+
+// These are the scripts' events that change it.
+
+func (x *script) rule() policy.Rule {
+	if x.rng.IntN(2) == 0 {
+		return policy.Rule{}
+	}
+	return policy.Rule{Limit: x.rng.IntN(5), Interval: time.Duration(x.rng.IntN(2)) * x.duration(), Burst: x.rng.IntN(4)}
+}
+
+// change makes a change that puts the fleet's last answer out of date.
+func (x *script) change(key string, change func(*policy.Host)) {
+	x.s.Change(key, func(h *policy.Host, _ policy.Time) { change(h) })
+	if x.fleet != nil {
+		x.fleet.Changed(key)
+	}
+	for level := range levels {
+		x.m.outdate(place{level, key})
+	}
+}
+
+func (x *script) setRule() {
+	key, r := x.key(), x.rule()
+	x.m.rules[key] = r
+	x.change(key, func(h *policy.Host) { h.SetRule(key, r) })
+}
+
+func (x *script) setPattern() {
+	domain, r := []string{"org", "x.org"}[x.rng.IntN(2)], x.rule()
+	x.m.patterns[domain] = r
+	for _, key := range x.s.SetPattern(domain, r) {
+		x.change(key, func(h *policy.Host) { h.Rematch(key) })
+	}
+}
+
+func (x *script) setLimits() {
+	global, perHost := x.rng.IntN(9), x.rng.IntN(4)
+	x.m.cfg.Global, x.m.cfg.Hosts.PerHost = cmp.Or(global, x.m.cfg.Global), cmp.Or(perHost, x.m.cfg.Hosts.PerHost)
+	x.s.SetLimits(global, perHost)
+}
+
+func (x *script) pause() {
+	key, d := x.key(), x.duration()
+	x.m.paused[key] = max(x.m.paused[key], policy.After(x.m.now, d))
+	x.s.Change(key, func(h *policy.Host, now policy.Time) { h.Pause(now, d) })
+}
+
+func (x *script) resume() {
+	key := x.key()
+	delete(x.m.paused, key)
+	delete(x.m.quotas, key)
+	x.change(key, (*policy.Host).Resume)
+}
+
+func (x *script) report() {
+	i := slices.IndexFunc(x.m.running, func(it item) bool { return it.level == 0 && !it.reported })
+	if i < 0 {
+		return
+	}
+	it := &x.m.running[i]
+	f := policy.Feedback{Pause: x.ticks(8) - 6*tick, Remaining: x.rng.IntN(5) - 1, Reset: x.ticks(30) - 5*tick}
+	it.reported, it.toldQuota = true, f.Reset > 0 && f.Remaining >= 0
+	x.m.paused[it.key] = max(x.m.paused[it.key], x.m.now+f.Pause)
+	if it.toldQuota {
+		x.m.quotas[it.key] = append(x.m.quotas[it.key], allowance{f.Remaining, x.m.now + f.Reset})
+	}
+	x.s.Report(x.s.Lane(0, it.key), f, it.mark)
+}
