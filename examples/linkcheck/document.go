@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -17,8 +18,14 @@ import (
 // maxDocument is above the 50 MB that a sitemap may have.
 const maxDocument = 64 << 20
 
-// urlFields are the attributes and XML elements that hold one URL and nothing else.
-var urlFields = []string{"href", "src", "action", "cite", "poster", "loc", "link", "url"}
+var (
+	// An attribute holds one URL and nothing else. An XML element usually does.
+	urlAttributes = []string{"href", "src", "action", "cite", "poster"}
+	urlElements   = []string{"loc", "link", "url"}
+	// These name a vocabulary, a cached icon or a target for POST, not a page.
+	notPage      = regexp.MustCompile(`^(xmlns(:.*)?|.*schemalocation|item(type|id|prop)|vocab|prefix|icon_uri|formaction|ping)$`)
+	urlAfterWord = regexp.MustCompile(`\s[[:punct:]]?(?i:https?)://`)
+)
 
 func readDocument(source io.Reader, f format, yield func(link) bool) error {
 	text, err := io.ReadAll(io.LimitReader(source, maxDocument+1))
@@ -34,8 +41,21 @@ func readDocument(source io.Reader, f format, yield func(link) bool) error {
 	case f == formatXML:
 		return readXML(text, yield)
 	}
-	scanProse(string(text), 1, yield)
+	readMarkdown(string(text), yield)
 	return nil
+}
+
+func readMarkdown(text string, yield func(link) bool) {
+	number := 0
+	for line := range strings.Lines(text) {
+		number++
+		// A plain list may be named .md. A last dot is more likely prose, as in "e.g."
+		word := unquote(comment.ReplaceAllString(line, ""))
+		isHost := !strings.ContainsAny(word, " \t") && !strings.HasSuffix(word, ".") && !hasScheme(word) && looksLikeLink(word)
+		if isHost && !yieldAll(splitLine(line, number), yield) || !isHost && !scanProse(line, number, yield) {
+			return
+		}
+	}
 }
 
 func readHTML(text []byte, yield func(link) bool) error {
@@ -56,6 +76,9 @@ func readHTML(text []byte, yield func(link) bool) error {
 				continue
 			}
 			for _, a := range token.Attr {
+				if a.Key == "action" && slices.ContainsFunc(token.Attr, isPost) {
+					continue
+				}
 				if !scanField(a.Key, a.Val, line, yield) {
 					return nil
 				}
@@ -86,6 +109,10 @@ func readHTML(text []byte, yield func(link) bool) error {
 // isConnectionHint is true for a rel whose URL names a host, and no page on it.
 func isConnectionHint(a html.Attribute) bool {
 	return a.Key == "rel" && (strings.EqualFold(a.Val, "preconnect") || strings.EqualFold(a.Val, "dns-prefetch"))
+}
+
+func isPost(a html.Attribute) bool {
+	return a.Key == "method" && strings.EqualFold(a.Val, "post")
 }
 
 func readXML(text []byte, yield func(link) bool) error {
@@ -132,9 +159,11 @@ func scanField(name, value string, line int, yield func(link) bool) bool {
 	name = strings.ToLower(name)
 	trimmed := strings.TrimSpace(value)
 	switch {
-	case name == "xmlns" || strings.HasPrefix(name, "xmlns:") || strings.HasSuffix(name, "schemalocation"):
-		return true // these name a vocabulary, not a page
-	case slices.Contains(urlFields, name):
+	case notPage.MatchString(name):
+		return true
+	case strings.HasSuffix(name, "srcset"): // other commas belong to the URLs
+		value = strings.ReplaceAll(value, ",http", ", http")
+	case slices.Contains(urlAttributes, name), slices.Contains(urlElements, name) && !urlAfterWord.MatchString(trimmed):
 		// As in a browser, a URL may be wrapped over lines.
 		trimmed = strings.NewReplacer("\n", "", "\t", "").Replace(trimmed)
 		return !hasScheme(trimmed) || yield(parsePart(trimmed, trimmed, line))

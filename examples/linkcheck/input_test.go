@@ -119,6 +119,45 @@ func TestPasswordCutByASeparatorIsHidden(t *testing.T) {
 	wantLinks(t, formatTable, map[string]string{"url,t\n@A,x\nme:secret,1@c.test,y": "@A !me:xxxxx"})
 }
 
+func TestPasswordWhoseStartIsAURLIsHidden(t *testing.T) {
+	wantLinks(t, formatTable, map[string]string{
+		"url,t\n@A,x\nhttp://me:12,secret@c.test/":                "@A !http://me:xxxxx",
+		"url,t\nhttp://c.test,me@c.test\nhttp://localhost:81,a@b": "http://c.test http://localhost:81",
+		"url,t\nhttp://[::1],me@c.test\nhttp://wiki/,me@c.test":   "http://[::1] http://wiki/",
+	})
+	wantLinks(t, formatMarkdown, map[string]string{
+		"http://me:se@cret)x@c.test":        "!http://me:xxxxx",
+		"http://db:secret@db\nby me@c.test": "http://db:xxxxx@db",
+	})
+	wantLinks(t, formatList, map[string]string{"@A (http://me:12 secret@c.test)": "@A !http://me:xxxxx"})
+}
+
+func TestOneColumnKeepsItsSeparators(t *testing.T) {
+	wantLinks(t, formatTable, map[string]string{
+		"url\n@A/@1,2,15z":          "@A/@1,2,15z",
+		"Page URL\n@A/1;2":          "@A/1;2",
+		"@A;jsessionid=1":           "@A;jsessionid=1",
+		"@A;jsessionid=1,Home":      "@A;jsessionid=1",
+		"url;query\n@A;x=1":         "@A",
+		"My links\n@A,Home\n@A,Too": "@A @A",
+	})
+}
+
+func TestLinksAmongOtherText(t *testing.T) {
+	wantLinks(t, formatList, map[string]string{"@A [y z](@B)": "@A @B"})
+	wantLinks(t, formatTable, map[string]string{"n,t,url\n1,x,@A\n2,y\n,\n@A/2": "@A !2 y @A/2"})
+	wantLinks(t, formatXML, map[string]string{"<s><url>@A @B</url><url>see @B</url><loc>@A\n@A/2</loc></s>": "@A @B @B @A @A/2"})
+	wantLinks(t, formatHTML, map[string]string{
+		`<form action="@A" method=POST itemtype="@A"><a ICON_URI="@A"></a><form action="@B">`: "@B",
+		`<img srcset="@B,@A"><img srcset="@B,@A 2x">`:                                         "@B @A @B @A",
+	})
+	wantLinks(t, formatMarkdown, map[string]string{
+		"a.example\n@A\nc.test/x # old\nNode.js is\ne.g.": "https://a.example @A https://c.test/x",
+		"|@B|t|\n|@B\\|3|@B|\n@B|3":                       "@B @B|3 @B @B|3",
+		`<a href="@A/my file.pdf"><img src='@A b'>`:       "@A/my file.pdf @A b",
+	})
+}
+
 func TestConnectionHintsAreNotLinks(t *testing.T) {
 	wantLinks(t, formatHTML, map[string]string{`<link rel=preconnect href="@A"><link rel=icon href="@B">`: "@B"})
 }

@@ -15,6 +15,9 @@ var (
 	mistypedScheme = regexp.MustCompile(`^\s*\pL*(:/|;?//)`)
 	linkHeading    = regexp.MustCompile(`(?i)url|link|href|host|domain|site`)
 	plainHeading   = regexp.MustCompile(`^\s*(?i:url|link|href)\s*$`)
+	// Other text above the links is more likely a title, which says nothing of columns.
+	loneHeading   = regexp.MustCompile(`^\s*(\S+|.* (?i:url|link|address))\s*$`)
+	pathParameter = regexp.MustCompile(`^[\w.-]+=`)
 )
 
 // A layout is the shape of a table, as its first rows show it.
@@ -84,6 +87,9 @@ func (l layout) score() (score int, sure bool) {
 		if len(r.cells) < 2 {
 			continue
 		}
+		if l.separator == ';' && len(r.cells) != len(l.header.cells) && pathParameter.MatchString(r.cells[1]) {
+			continue // as in "/a;jsessionid=1"
+		}
 		split++
 		if len(r.cells) == len(l.header.cells) {
 			likeHeader++
@@ -112,6 +118,8 @@ func (l layout) score() (score int, sure bool) {
 		return score, true
 	case outsideQuery == 0:
 		return 0, true
+	case len(l.header.cells) == 1 && loneHeading.MatchString(l.header.cells[0]):
+		return 0, plainHeading.MatchString(l.header.cells[0])
 	case 2*split > len(l.rows):
 		return score, false
 	}

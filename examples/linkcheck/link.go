@@ -45,6 +45,9 @@ var (
 	userAsHost = regexp.MustCompile(`^[^/]*//([^/?#:@]*:|[^/?#:@.]*:\d+)[/?#].*@`)
 	// What is left of a password when a space or a separator ends the URL inside it.
 	cutPassword = regexp.MustCompile(`^((?:[^/]*//)?[^\s/?#:@\[]*:)\d*[^\d/?#@][^@]*$`)
+	// What may be left of one, although it parses: "http://me:12" or "http://me:se@cret".
+	cutAuthority = regexp.MustCompile(`^[^/]*//(?:[^/?#]*(@[^/?#@]*)|([^/?#@.\[]+))$`)
+	afterUser    = regexp.MustCompile(`(//[^:]*:).*`)
 
 	aroundPath = regexp.MustCompile(`(?s)^([^/?#]*//[^/?#]*)?([^?#]*)(.*)`)
 	percent    = regexp.MustCompile(`%([[:xdigit:]]{2})?`)
@@ -83,11 +86,28 @@ func parsePart(text, context string, number int) link {
 }
 
 func hideCutPassword(l link, context string) link {
-	if l.err != nil && strings.Contains(context, "@") && cutPassword.MatchString(l.text) {
+	switch {
+	case !strings.Contains(context, "@"):
+		return l
+	case l.err != nil && cutPassword.MatchString(l.text):
 		l.text = cutPassword.ReplaceAllString(l.text, "${1}xxxxx")
-		l.err = fmt.Errorf("line %d is not a URL to check: it is malformed", l.line)
+	case endsInsidePassword(l, context):
+		l.text = afterUser.ReplaceAllString(l.text, "${1}xxxxx")
+	default:
+		return l
 	}
+	l.url, l.err = nil, fmt.Errorf("line %d is not a URL to check: it seems to end inside a password; escape the password, or end the URL with /", l.line)
 	return l
+}
+
+// endsInsidePassword is true if an @ follows what only looks like the URL's host.
+func endsInsidePassword(l link, context string) bool {
+	host := cutAuthority.FindStringSubmatch(l.text)
+	if host == nil || l.err == nil && l.url.User == nil && strings.EqualFold(l.url.Hostname(), "localhost") {
+		return false
+	}
+	found, err := regexp.MatchString(regexp.QuoteMeta(host[1]+host[2])+`[^/\n]*@`, context)
+	return found || err != nil // the host may not be UTF-8
 }
 
 func hasScheme(text string) bool {

@@ -74,13 +74,19 @@ func splitLine(line string, number int) []link {
 	}
 	var links []link
 	for _, word := range words {
-		links = append(links, parsePart(word, line, number))
+		if looksLikeLink(word) || isMistyped(word) {
+			links = append(links, parsePart(word, line, number))
+			continue
+		}
+		for _, l := range proseLinks(word, number) { // as in "[label](URL)"
+			links = append(links, hideCutPassword(l, line))
+		}
 	}
 	return links
 }
 
 func isPlainURL(word string) bool {
-	return hasScheme(word) || strings.HasPrefix(word, "www.")
+	return schemeInProse.MatchString(word) || strings.HasPrefix(word, "www.")
 }
 
 func splitWords(line string) []string {

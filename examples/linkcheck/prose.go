@@ -11,6 +11,8 @@ import (
 var (
 	schemeInProse = regexp.MustCompile(`(?i)https?://`)
 	namespaceAttr = regexp.MustCompile(`xmlns(:[\w.-]+)?\s*=\s*["']$`)
+	// Between these and their closing marks, a URL may hold spaces.
+	spacedOpening = regexp.MustCompile(`(\]\(<|(?i:href|src)\s*=\s*["'])$`)
 	// An entity needs its semicolon, or "?a=1&copy=2" would gain a ©.
 	escape         = regexp.MustCompile(`&#?\w+;|\\[[:punct:]]`)
 	entityAtEnd    = regexp.MustCompile(`&#?\w+;$`)
@@ -53,9 +55,11 @@ func scanProse(text string, line int, yield func(link) bool) bool {
 
 // cutURL returns the URL at the start of text.
 func cutURL(before, text string) string {
-	if strings.HasSuffix(before, "](<") { // Markdown's way to allow spaces
-		end := strings.IndexAny(text, ">\n")
-		if end >= 0 && text[end] == '>' {
+	before = before[strings.LastIndexByte(before, '\n')+1:]
+	if spacedOpening.MatchString(before) {
+		closing := strings.Replace(before[len(before)-1:], "<", ">", 1)
+		end := strings.IndexAny(text, closing+">\n")
+		if end >= 0 && text[end] == closing[0] {
 			return text[:end]
 		}
 	}
@@ -73,6 +77,9 @@ func cutURL(before, text string) string {
 	if strings.HasSuffix(before, "'") {
 		stops += "'"
 	}
+	if strings.Contains(before, "|") { // in a table's row, a bar ends even a query
+		stops += "|"
+	}
 	found := text[:urlLength(text, stops)]
 	for _, pair := range [][2]string{{"](", ")"}, {"<", ">"}, {`"`, `"`}, {"'", "'"}, {"`", "`"}} {
 		if strings.HasSuffix(before, pair[0]) && strings.HasPrefix(text[len(found):], pair[1]) {
@@ -84,7 +91,7 @@ func cutURL(before, text string) string {
 	}
 	// With nothing to mark its end, the last punctuation is the sentence's.
 	punctuation := ".,;:!?'*~…"
-	if strings.Contains(before[strings.LastIndexByte(before, '\n')+1:], "_") {
+	if strings.Contains(before, "_") {
 		punctuation += "_" // it closes an emphasis
 	}
 	return strings.TrimRight(found, punctuation)
@@ -95,7 +102,7 @@ func urlLength(text, stops string) int {
 	depth, escaped, inQuery := 0, false, false
 	for i, r := range text {
 		switch {
-		case unicode.IsSpace(r) || r != '\'' && strings.ContainsRune(stops, r):
+		case unicode.IsSpace(r) || r != '\'' && r != '|' && strings.ContainsRune(stops, r):
 			return i
 		case escaped:
 		case strings.ContainsRune(stops, r), r == '|' && !inQuery, r == '&' && escapedURLStop.MatchString(text[i:]):

@@ -78,6 +78,12 @@ func (t *table) links(r record) []link {
 			unreadable = splitLine(cell, r.line)
 		}
 	}
+	if t.started && len(r.cells) <= t.column {
+		l, ok := parseLine(strings.TrimLeft(strings.Join(r.cells, " "), "#"), r.line)
+		if ok {
+			unreadable = []link{{line: r.line, text: l.text, err: fmt.Errorf("line %d ends before column %d, which holds the links", r.line, t.column+1)}}
+		}
+	}
 	if len(links) == 0 {
 		links = unreadable
 	} else if r.line > t.header.line {
