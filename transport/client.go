@@ -61,7 +61,7 @@ func (t *Transport) clone() *Transport {
 	return &Transport{
 		Base: t.base, Limiter: t.limiter, Key: t.Key,
 		Timeout: t.Timeout, QueueTimeout: t.QueueTimeout,
-		ReleaseAtHeaders: t.ReleaseAtHeaders, MaxRetryAfter: t.MaxRetryAfter,
+		ReleaseAtHeaders: t.ReleaseAtHeaders, MaxRetryAfter: t.MaxRetryAfter, Feedback: t.Feedback,
 		pool: t.pool,
 	}
 }

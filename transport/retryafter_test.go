@@ -43,7 +43,13 @@ var retryAfters = []struct {
 	{"Sun, 06 Nov 1994 08:49:37 GMT", "Sun, 06 Nov 1994 08:49:30 GMT", 7 * time.Second},
 	{"Fri, 31 Dec 9999 23:59:59 GMT", "", time.Minute},
 	{"Sun, 06 Nov 1994 08:49:37 GMT", "", 0},
-	{"0", "", 0}, {"", "", 0}, {"-5", "", 0}, {"+5", "", 0}, {"1.5", "", 0}, {"5s", "", 0}, {"1 2", "", 0}, {"٥", "", 0},
+	{"1.5", "", 1500 * time.Millisecond},
+	{"5s", "", 5 * time.Second},
+	{"5, 30, 9", "", 30 * time.Second},
+	{"1798192807", "Fri, 25 Dec 2026 10:00:00 GMT", 7 * time.Second},
+	{"Sat, 01 Jan 2000 00:00:09 UTC", "", 9 * time.Second},
+	{"2000-01-01T01:00:09+01:00", "", 9 * time.Second},
+	{"0", "", 0}, {"", "", 0}, {"-5", "", 0}, {"+5", "", 0}, {"1 2", "", 0}, {"٥", "", 0},
 	{"99999999999999999999999x9", "", 0},
 }
 
@@ -61,7 +67,7 @@ func TestRetryAfterIsOptInAndForTwoStatuses(t *testing.T) {
 		limit, want time.Duration
 	}{
 		{503, math.MaxInt64, 5 * time.Second}, {429, time.Millisecond, time.Millisecond},
-		{429, 0, 0}, {429, -time.Hour, 0}, {200, time.Hour, 0}, {301, time.Hour, 0}, {403, time.Hour, 0},
+		{429, 0, 0}, {429, -time.Hour, 0}, {200, time.Hour, 0}, {301, time.Hour, 0}, {403, time.Hour, 0}, {529, time.Hour, 0},
 	} {
 		if got := pauseAfter(t, c.status, "5", "", c.limit); got != c.want {
 			t.Errorf("%+v: paused for %v", c, got)
@@ -73,7 +79,7 @@ func FuzzRetryAfter(f *testing.F) {
 	for _, c := range retryAfters {
 		f.Add(c.value, c.date, int64(time.Minute))
 	}
-	digits := regexp.MustCompile(`^[ \t]*([0-9]+)[ \t]*$`)
+	digits := regexp.MustCompile(`^[ \t]*([0-9]{1,9})[ \t]*$`)
 	f.Fuzz(func(t *testing.T, value, date string, nanos int64) {
 		limit := min(time.Duration(nanos), 100*365*24*time.Hour) // the bubble's clock ends in 2262
 		got := pauseAfter(t, 429, value, date, limit)
@@ -83,7 +89,7 @@ func FuzzRetryAfter(f *testing.F) {
 				most = min(most, time.Duration(n.Int64()))
 			}
 			least = most
-		} else if _, err := http.ParseTime(strings.Trim(value, " \t")); err != nil {
+		} else if !strings.ContainsAny(value, "0123456789") {
 			most = 0
 		}
 		if got < least || got > most {

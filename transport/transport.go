@@ -49,9 +49,22 @@ type Transport struct {
 	// such as event streams. Timeout still applies to them.
 	ReleaseAtHeaders func(*http.Response) bool
 
-	// MaxRetryAfter, if positive, makes a 429 or 503 with a Retry-After header
-	// pause its key, for at most this long. The caller still gets the response.
+	// MaxRetryAfter is the longest that one response can hold back its key.
+	//
+	// With no Feedback, a positive value makes a 429 or 503 with a Retry-After
+	// header pause its key. With a Feedback, it bounds every Pause and Reset, and
+	// is an hour unless positive. The caller still gets the response.
 	MaxRetryAfter time.Duration
+
+	// Feedback lets a host's answers hold back later requests to it. Set it to
+	// [ReadFeedback] to obey the common rate-limit headers, or to a hook of your
+	// own. Nil reports only the outcome, and the pause under MaxRetryAfter.
+	//
+	// It gets either the response, at its headers, or the error, which may be
+	// wrapped. It runs while the slot is held, on many goroutines at once, and not
+	// for a request that was never admitted. If it panics, the body is closed, the
+	// slot is freed, and the panic goes on to the caller.
+	Feedback func(*http.Response, error) hostmap.Feedback
 
 	once    sync.Once
 	base    http.RoundTripper
@@ -86,53 +99,58 @@ func (t *Transport) send(req *http.Request) (*http.Response, error) {
 // matches [hostmap.ErrNotAdmitted] and nothing was sent.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	t.init()
-	key, slot, err := t.admit(req)
+	slot, err := t.admit(req)
 	if err != nil {
 		return nil, err
 	}
 	x := exchange{slot: slot}
 	var resp *http.Response
 	handedOver := false
-	defer func() { // after an error or a panic
+	defer func() { // after a panic
 		if handedOver {
 			return
 		}
 		defer x.end()
-		if err == nil && resp != nil && resp.Body != nil {
+		if resp != nil && resp.Body != nil {
 			_ = resp.Body.Close()
 		}
 	}()
 
-	sent := req
+	sent, watched := t.watchUpload(req)
 	if t.Timeout > 0 {
 		x.deadline = newDeadline(req.Context(), t.Timeout)
-		sent = req.WithContext(x.deadline.ctx)
+		sent = sent.WithContext(x.deadline.ctx)
 	}
 	resp, err = t.send(sent)
 	if err != nil || resp == nil {
-		return resp, x.explain(err)
+		err = x.explain(err)
+		if err != nil {
+			slot.Report(t.errorFeedback(err, failureOutcome(req, watched, err)))
+		}
+		x.end()
+		handedOver = true
+		return resp, err
 	}
 	if resp.Request == sent {
 		resp.Request = req // whose context outlives the body
 	}
-	if d := retryAfter(resp, t.MaxRetryAfter); d > 0 {
-		t.limiter.Pause(key, d)
-	}
+	slot.Report(t.responseFeedback(resp))
 	t.follow(x, sent, resp)
 	handedOver = true
 	return resp, nil
 }
 
 // admit closes the request's body unless it returns a slot.
-func (t *Transport) admit(req *http.Request) (key string, slot hostmap.Slot, err error) {
+func (t *Transport) admit(req *http.Request) (slot hostmap.Slot, err error) {
 	defer func() {
 		if slot == (hostmap.Slot{}) && req.Body != nil {
 			_ = req.Body.Close()
 		}
 	}()
+	var key string
 	switch {
 	case req.URL == nil:
-		return "", slot, errors.New("transport: the request's URL is nil")
+		return slot, errors.New("transport: the request's URL is nil")
 	case t.Key != nil:
 		key = t.Key(req)
 	default:
@@ -144,8 +162,7 @@ func (t *Transport) admit(req *http.Request) (key string, slot hostmap.Slot, err
 		ctx, cancel = context.WithTimeout(ctx, t.QueueTimeout)
 		defer cancel()
 	}
-	slot, err = t.limiter.Acquire(ctx, key)
-	return key, slot, err
+	return t.limiter.Acquire(ctx, key)
 }
 
 // follow ends the exchange, or leaves that to the response's body.

@@ -1,0 +1,78 @@
+package transport
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap"
+)
+
+// ReadFeedback keeps a client to the limits that a server states in its
+// responses. Use it as [Transport.Feedback], or call it from a hook of your own
+// and adjust the result.
+//
+// It reads Retry-After and its millisecond forms as a pause, and the common
+// headers for remaining requests and their reset as a quota. docs/http.md lists
+// them. It ignores a value that it cannot read, and never touches the body. The
+// times that it returns have no bound: the Transport applies MaxRetryAfter.
+//
+// A 429, 503 or 529 is Overloaded, as is a 403 with a Retry-After or a spent
+// quota. Any other response is Served. With no response, the outcome is
+// NoOutcome if err is the caller's doing, and otherwise Unreachable. Pass on the
+// error that the hook was given, which carries what the Transport knows of the
+// request's context and body.
+func ReadFeedback(resp *http.Response, err error) hostmap.Feedback {
+	if resp == nil {
+		return hostmap.Feedback{Outcome: errorOutcome(err)}
+	}
+	h := headers{fields: resp.Header}
+	q := h.quota()
+	f := hostmap.Feedback{Outcome: statusOutcome(resp.StatusCode), Remaining: q.remaining, Reset: q.reset}
+	if f.Outcome != hostmap.Overloaded && resp.StatusCode != http.StatusForbidden {
+		return f
+	}
+	pause, named := h.pause()
+	if named || q.spent() {
+		f.Outcome, f.Pause = hostmap.Overloaded, pause
+	}
+	if resp.StatusCode == http.StatusTooManyRequests && !named && !q.known() {
+		f.Pause = shortWait
+	}
+	return f
+}
+
+const (
+	// shortWait is for a server that wants a wait and gives no length for it.
+	shortWait = time.Second
+
+	// defaultBound stands in for MaxRetryAfter under a Feedback.
+	defaultBound = time.Hour
+)
+
+// responseFeedback is what to report for resp.
+func (t *Transport) responseFeedback(resp *http.Response) hostmap.Feedback {
+	if t.Feedback != nil {
+		return t.bounded(t.Feedback(resp, nil))
+	}
+	return hostmap.Feedback{Outcome: statusOutcome(resp.StatusCode), Pause: retryAfter(resp, t.MaxRetryAfter)}
+}
+
+// errorFeedback is what to report for err, whose outcome is already known.
+func (t *Transport) errorFeedback(err error, outcome hostmap.Outcome) hostmap.Feedback {
+	if t.Feedback == nil {
+		return hostmap.Feedback{Outcome: outcome}
+	}
+	if errorOutcome(err) != outcome {
+		err = &judgedError{err, outcome}
+	}
+	return t.bounded(t.Feedback(nil, err))
+}
+
+func (t *Transport) bounded(f hostmap.Feedback) hostmap.Feedback {
+	bound := t.MaxRetryAfter
+	if bound <= 0 {
+		bound = defaultBound
+	}
+	f.Pause, f.Reset = min(f.Pause, bound), min(f.Reset, bound)
+	return f
+}

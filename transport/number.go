@@ -1,0 +1,43 @@
+package transport
+
+import (
+	"math"
+	"strings"
+	"time"
+)
+
+// A number is a decimal with no sign. Unlike a float, it keeps a fraction exact
+// beside a count of seconds since 1970.
+type number struct {
+	whole      int64 // at most maxWhole
+	billionths int64
+}
+
+// maxWhole is beyond any real time or count, and takes one more digit without overflow.
+const maxWhole = 1e17
+
+func parseNumber(s string) (n number, ok bool) {
+	whole, fraction, _ := strings.Cut(s, ".")
+	if whole == "" && fraction == "" || !isDigits(whole) || !isDigits(fraction) {
+		return n, false
+	}
+	for i := range len(whole) {
+		n.whole = min(n.whole*10+int64(whole[i]-'0'), maxWhole)
+	}
+	for i, place := 0, int64(1e8); i < len(fraction) && place > 0; i, place = i+1, place/10 {
+		n.billionths += int64(fraction[i]-'0') * place
+	}
+	return n, true
+}
+
+func isDigits(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return r < '0' || r > '9' })
+}
+
+// times returns n units, or the longest Duration. A unit is at most a second.
+func (n number) times(unit time.Duration) time.Duration {
+	if n.whole >= math.MaxInt64/int64(unit) {
+		return math.MaxInt64
+	}
+	return time.Duration(n.whole)*unit + time.Duration(n.billionths*int64(unit)/1e9)
+}

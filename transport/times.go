@@ -1,0 +1,89 @@
+package transport
+
+import (
+	"net/http"
+	"time"
+)
+
+// headers reads one response's fields. Look them up by their canonical names,
+// since Header.Get allocates for any other spelling.
+type headers struct {
+	fields http.Header
+	sent   time.Time // zero until it is needed
+}
+
+// Services give one name different units, so a number's size decides. As a wait,
+// 1e9 seconds would be 31 years, and as a date it is in 2001.
+const (
+	leastUnixSeconds = 1e9
+	leastUnixMillis  = 1e12
+)
+
+// wait reads a length of time or a point in time. One in the past is zero.
+func (h *headers) wait(value string) (d time.Duration, ok bool) {
+	n, ok := parseNumber(value)
+	switch {
+	case ok && n.whole >= leastUnixMillis:
+		return h.until(time.UnixMilli(n.whole)), true
+	case ok && n.whole >= leastUnixSeconds:
+		return h.until(time.Unix(n.whole, n.billionths)), true
+	case ok:
+		return n.times(time.Second), true
+	case value == "" || value[0] == '-' || value[0] == '+':
+		return 0, false
+	}
+	d, err := time.ParseDuration(value)
+	if err == nil {
+		return d, true
+	}
+	t, ok := parseDate(value)
+	if !ok {
+		return 0, false
+	}
+	return h.until(t), true
+}
+
+// until measures by the server's clock if it can, since ours may differ.
+func (h *headers) until(t time.Time) time.Duration {
+	if h.sent.IsZero() {
+		date, ok := parseDate(trim(h.fields.Get("Date")))
+		if !ok {
+			date = time.Now()
+		}
+		h.sent = date
+	}
+	return max(t.Sub(h.sent), 0)
+}
+
+// longest returns the longest of a header's values that read accepts.
+func longest(lines []string, read func(string) (time.Duration, bool)) (most time.Duration, found bool) {
+	values := list{lines: lines}
+	for value := values.next(); value != ""; value = values.next() {
+		d, ok := read(value)
+		if ok {
+			most, found = max(most, d), true
+		}
+	}
+	return most, found
+}
+
+// dateLayouts spell out GMT and UTC, since time.Parse takes a zone that it does
+// not know for UTC. RFC 850 is as http.ParseTime has it.
+var dateLayouts = [...]string{
+	"Mon, 2 Jan 2006 15:04:05 GMT", time.RFC3339,
+	"Mon, 2 Jan 2006 15:04:05 UTC", "Mon, 2 Jan 2006 15:04:05 -0700", "Mon, 2 Jan 2006 15:04:05 -07:00",
+	time.RFC850, time.ANSIC,
+}
+
+func parseDate(s string) (time.Time, bool) {
+	if len(s) < len("2006-01-02T5:04:05Z") { // keeps a long list of junk cheap
+		return time.Time{}, false
+	}
+	for _, layout := range dateLayouts {
+		t, err := time.Parse(layout, s)
+		if err == nil {
+			return t, true
+		}
+	}
+	return time.Time{}, false
+}
