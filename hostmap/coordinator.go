@@ -18,8 +18,8 @@ import (
 // If a Coordinator also has a method Resume(key string), [Limiter.Resume] calls
 // it, and it should end the key's pause.
 //
-// A panic in Pause, or in a lease's Release, reaches the caller of
-// [Limiter.Pause] or [Slot.Release]. TryLease has no such caller, nor has the
+// A panic in Pause, Resume or a lease's Release reaches whoever called the
+// limiter or the slot. TryLease has no such caller, nor has the
 // Release of a lease that nobody wanted. If one of those panics, whoever waits
 // for that key and level is refused, with an error that shows the panic and its
 // stack. No slot is lost.

@@ -90,6 +90,15 @@ func TestQuotaOfANewWindowOutlastsTheOld(t *testing.T) {
 	})
 }
 
+func TestTasksThatHaveHadTheirAnswersUseUpNoQuota(t *testing.T) {
+	play(t, hostmap.Config{}, true, func(s *stage) {
+		s.arrive("a1", "a2")
+		answer(s.T, s.l, "a", hostmap.Feedback{Remaining: 1, Reset: time.Hour})
+		s.arrive("a3", "a4")
+		s.want("a1", "a2", "a3")
+	})
+}
+
 func TestLapsedQuotasAndBucketsAreForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, before := testkit.Limiter(t, hostmap.Config{Interval: time.Second, Burst: 5}), testkit.LiveHeap()

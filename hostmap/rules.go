@@ -26,18 +26,21 @@ func (r Rule) inner() policy.Rule {
 //
 // A rule holds on every level, and acts at once. A raised limit admits waiters,
 // a lowered one lets running work finish, and a new interval counts from the
-// last paced start.
+// last paced start. A bucket keeps the tokens that it has, up to its new Burst.
 func (l *Limiter) SetRule(key string, r Rule) { l.core().SetRule(key, r.inner()) }
 
 // SetHostRule sets the rule for a host, or for all subdomains of a domain. It
 // spells the pattern as [Key] would, so "API.example", "api.example:443" and
 // "https://api.example/" are one host. A bare name such as "localhost" or
-// "db:8080" is a host too. In all else it is [Limiter.SetRule].
+// "db:8080" is a host too. With no scheme it is read as https, so write
+// "http://api.example" and not "api.example:80". In all else it is
+// [Limiter.SetRule].
 //
 // "*.example.org" matches every subdomain, at any depth and on any port, but not
 // example.org itself. Each of those hosts still has a budget of its own. A host's
 // exact rule wins, and then the longest pattern. Rules are not merged. Changing
-// such a pattern looks at every host that is in use.
+// such a pattern looks at every host that is in use or has an exact rule, so
+// set large numbers of patterns before the exact rules.
 //
 // It returns an error, and changes nothing, if the pattern names no host, or has
 // a path or a misplaced *.

@@ -24,6 +24,40 @@ func TestBurstIsSavedUp(t *testing.T) {
 	})
 }
 
+func TestBucketKeepsItsTokensThroughANewRule(t *testing.T) {
+	for _, c := range []struct {
+		idle time.Duration
+		rule hostmap.Rule
+		wait time.Duration
+	}{
+		{0, hostmap.Rule{Burst: 10}, time.Second},
+		{0, hostmap.Rule{Burst: 9000}, time.Second},
+		{2 * time.Hour, hostmap.Rule{Interval: time.Minute, Burst: 1}, 0},
+	} {
+		onStage(t, hostmap.Config{Interval: time.Second}, func(s *stage) {
+			s.l.SetRule("a", hostmap.Rule{Burst: 5000})
+			s.arriveWith(hostmap.WithCost(s.Context(), 5000), "a1")
+			time.Sleep(c.idle)
+			s.l.SetRule("a", c.rule)
+			s.arrive("a2")
+			time.Sleep(24 * time.Hour)
+			s.wantStart("a2", c.idle+c.wait)
+		})
+	}
+}
+
+func TestLowerGlobalBeatsALease(t *testing.T) {
+	inFleet(t, hostmap.Config{}, func(s *stage, f *fleet) {
+		f.latency = time.Second
+		s.arrive("a1", "b1", "c1")
+		s.l.SetLimits(1, 0)
+		time.Sleep(time.Minute)
+		stats := s.l.Stats()
+		equal(s.T, "running", stats.InFlight+stats.TasksRunning, 1)
+		f.with(func() { f.latency = 0 })
+	})
+}
+
 func TestCosts(t *testing.T) {
 	onStage(t, hostmap.Config{PerHost: 99, Interval: time.Second, Burst: 10}, func(s *stage) {
 		for i, cost := range []int{8, 5, -1, 25, 1, math.MaxInt, math.MaxInt} {
@@ -110,7 +144,7 @@ func TestExactRuleWinsAndThenTheLongestPattern(t *testing.T) {
 	setHostRule(t, l, "a.b.example.org", hostmap.Rule{Burst: 3}) // not merged with a pattern's
 	for key, want := range map[string]int{
 		"example.org": 4, "badexample.org": 4, ".example.org": 4, "a.example.org.evil": 4, "mailto:me@a.example.org": 4, "dir/a.example.org": 4,
-		"a.example.org": 1, "b.example.org:81": 1, "x.y.z.example.org": 1, "c.b.example.org": 2, "a.b.example.org:81": 2, "a.b.example.org": 4,
+		"a.example.org": 1, "a.example.org.": 1, "b.example.org:81": 1, "x.y.z.example.org": 1, "c.b.example.org": 2, "a.b.example.org:81": 2, "a.b.example.org": 4,
 	} {
 		equal(t, "the cap of "+key, limitOf(t, l, key), want)
 	}

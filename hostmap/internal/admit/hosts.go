@@ -11,7 +11,7 @@ import (
 func (l *Limiter) SetRule(key string, r policy.Rule) {
 	l.mu.Lock()
 	l.catchUpIfLocked(r.Interval > 0)
-	l.changeLocked(key, func(h *policy.Host, _ policy.Time) { h.SetRule(key, r) })
+	l.changeLocked(key, func(h *policy.Host, now policy.Time) { h.SetRule(now, key, r) })
 	l.dispatchAndUnlock(nil)
 }
 
@@ -20,7 +20,7 @@ func (l *Limiter) SetPattern(domain string, r policy.Rule) {
 	l.mu.Lock()
 	l.catchUpIfLocked(r.Interval > 0)
 	for _, key := range l.sched.SetPattern(domain, r) {
-		l.changeLocked(key, func(h *policy.Host, _ policy.Time) { h.Rematch(key) })
+		l.changeLocked(key, func(h *policy.Host, now policy.Time) { h.Rematch(now, key) })
 	}
 	l.dispatchAndUnlock(nil)
 }

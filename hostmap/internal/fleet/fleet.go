@@ -117,13 +117,13 @@ func (f *Fleet[W]) end(a *Ask[W]) *level[W] {
 }
 
 // Granted ends an ask that got a lease. It reports whether the caller should now
-// start the lane's best item: its waiters may have left meanwhile, or a pause or
-// a rule may have closed it.
+// start the lane's best item: its waiters may have left meanwhile, or a pause, a
+// rule or a lower cap may have closed it.
 func (f *Fleet[W]) Granted(a *Ask[W]) (wanted bool) {
 	lv := f.end(a)
 	lv.full = lv.parking.alarm.InHeap()
 	f.outage = outage{}
-	wanted = a.Lane.Waiting > 0 && f.sched.Open(a.Lane)
+	wanted = a.Lane.Waiting > 0 && f.sched.Room(a.Lane) > 0
 	delete(f.parked, a.Lane)
 	f.sched.Hold(a.Lane, false)
 	return wanted

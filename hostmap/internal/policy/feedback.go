@@ -29,6 +29,7 @@ func (f Feedback) Binding() bool { return f.Pause > 0 || f.hasQuota() }
 // A Report is feedback, and how things stood when it came.
 type Report struct {
 	Feedback
+	Running int // the host's requests, this one included
 }
 
 // A Mark is what the policies note about one slot. It begins as the zero value.

@@ -27,6 +27,9 @@ type policy interface {
 	reported(h *Host, now Time, r Report, m *Mark)
 	finished(h *Host, now Time, l Lane, m *Mark)
 
+	// ruleChanged is told that the host, which was as old is, has another rule.
+	ruleChanged(h, old *Host, now Time)
+
 	// resumed is told that the user wants the host to be used again.
 	resumed()
 }
@@ -37,6 +40,7 @@ type deaf struct{}
 func (deaf) started(*Host, Time, Lane)           {}
 func (deaf) reported(*Host, Time, Report, *Mark) {}
 func (deaf) finished(*Host, Time, Lane, *Mark)   {}
+func (deaf) ruleChanged(_, _ *Host, _ Time)      {}
 func (deaf) resumed()                            {}
 
 // A Host holds the rule and the policies of one key, for all levels.

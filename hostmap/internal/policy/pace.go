@@ -12,8 +12,7 @@ type pace struct {
 }
 
 // A bucket was short of owed tokens at from, and earns one in each interval
-// since. Nothing in it depends on the interval, so a new one counts from the last
-// paced start, and whole numbers keep it exact.
+// since. Whole numbers keep it exact.
 type bucket struct {
 	level int
 	from  Time
@@ -64,6 +63,22 @@ func (p *pace) started(h *Host, now Time, l Lane) {
 	})
 	if h.Interval() > 0 {
 		p.buckets = append(p.buckets, b)
+	}
+}
+
+// ruleChanged lets each bucket keep the tokens that it has earned. The token that
+// it is earning, or earned last, is timed afresh, so that a new interval counts
+// from the last paced start.
+func (p *pace) ruleChanged(h, old *Host, now Time) {
+	for i, b := range p.buckets {
+		if b.owesAtMost(old, 0) <= now {
+			b.from, b.owed = b.owesAtMost(old, 1), min(b.owed, 1)
+		} else {
+			b = b.at(old, now)
+			tokens := int64(old.Burst()) - b.owed
+			b.owed = max(int64(h.Burst())-max(tokens, int64(h.Burst())-math.MaxInt64), 0)
+		}
+		p.buckets[i] = b
 	}
 }
 

@@ -49,12 +49,12 @@ func Under(key, domain string) bool {
 	return found && len(rest) > 1 && rest[len(rest)-1] == '.'
 }
 
-// nameOf returns a key without its port, or "" for a key that is no host name,
+// nameOf returns a key without its port or a final dot, or "" for a key that is no host name,
 // such as a whole URL.
 func nameOf(key string) string {
 	name, port, _ := strings.Cut(key, ":")
 	if strings.Trim(port, "0123456789") != "" || strings.ContainsAny(name, "/@ ") {
 		return ""
 	}
-	return name
+	return strings.TrimSuffix(name, ".")
 }

@@ -11,6 +11,10 @@ type quota struct {
 	deaf
 	answered int // running requests that have brought word of the quota
 
+	// unheard is the requests that were unanswered at the last word, and the tasks
+	// that have started since. Tasks report nothing, so this stands in for theirs.
+	unheard int
+
 	// allowances is in rising order of both fields. The first is in force. The
 	// others are kept because they outlast it: a new window may have been used
 	// while the old one still seemed to run.
@@ -40,13 +44,18 @@ func (q *quota) restrict(_ *Host, now Time, l Lane, v Verdict) Verdict {
 	if !found {
 		return v
 	}
-	// A task reports nothing, so each that runs may yet send a request.
-	unanswered := l.Running
-	if l.Level == 0 {
-		unanswered -= q.answered
+	unanswered := l.Running - q.answered
+	if l.Level > 0 {
+		unanswered = min(l.Running, q.unheard)
 	}
 	v.Starts, v.OutOfQuota = min(v.Starts, a.remaining-unanswered), a.remaining == 0
 	return v
+}
+
+func (q *quota) started(_ *Host, _ Time, l Lane) {
+	if l.Level > 0 {
+		q.unheard++
+	}
 }
 
 func (q *quota) reported(_ *Host, now Time, r Report, m *Mark) {
@@ -55,6 +64,7 @@ func (q *quota) reported(_ *Host, now Time, r Report, m *Mark) {
 	}
 	m.toldQuota = true
 	q.answered++
+	q.unheard = r.Running - q.answered
 	told := allowance{r.Remaining, After(now, r.Reset)}
 	if slices.ContainsFunc(q.allowances, func(a allowance) bool { return a.implies(told) }) {
 		return

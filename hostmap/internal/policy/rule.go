@@ -49,20 +49,34 @@ func (s *Settings) replaceRule(old, r Rule) {
 }
 
 // SetRule replaces the host's own rule. The zero Rule deletes it.
-func (h *Host) SetRule(key string, r Rule) {
+func (h *Host) SetRule(now Time, key string, r Rule) {
 	var old Rule
 	if h.ownRule {
 		old = h.rule
 	}
 	h.settings.replaceRule(old, r)
-	h.rule, h.ownRule = r, r != Rule{}
-	h.Rematch(key)
+	h.ownRule = r != Rule{}
+	if h.ownRule {
+		h.follow(now, r)
+	}
+	h.Rematch(now, key)
 }
 
 // Rematch gives a host with no rule of its own the rule of its best pattern.
-func (h *Host) Rematch(key string) {
+func (h *Host) Rematch(now Time, key string) {
 	if !h.ownRule {
-		h.rule = h.settings.patterns.match(key)
+		h.follow(now, h.settings.patterns.match(key))
+	}
+}
+
+func (h *Host) follow(now Time, r Rule) {
+	if r == h.rule {
+		return
+	}
+	old := *h
+	h.rule = r
+	for _, p := range h.policies {
+		p.ruleChanged(h, &old, now)
 	}
 }
 

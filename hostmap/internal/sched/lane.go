@@ -51,9 +51,6 @@ func (l *Lane[W]) NextCost() int {
 	return l.queue[0].Of.Cost
 }
 
-// Open reports whether the lane's host lets its best item start now.
-func (s *Scheduler[W]) Open(l *Lane[W]) bool { return s.hostRoom(l, l.NextCost()) > 0 }
-
 // Room returns how many more of the lane's items could start now, if no other
 // lane wanted the level's slots.
 func (s *Scheduler[W]) Room(l *Lane[W]) int {

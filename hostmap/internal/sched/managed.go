@@ -16,7 +16,7 @@ func (s *Scheduler[W]) Change(key string, change func(h *policy.Host, now policy
 // Report tells a running lane's host what it said to one slot.
 func (s *Scheduler[W]) Report(l *Lane[W], f policy.Feedback, m *policy.Mark) {
 	if l.host.managed != nil || f.Binding() {
-		s.manage(l.host).Report(s.now, policy.Report{Feedback: f}, m)
+		s.manage(l.host).Report(s.now, policy.Report{Feedback: f, Running: l.Running}, m)
 		s.review(l.host)
 	}
 }

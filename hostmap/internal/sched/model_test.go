@@ -17,6 +17,7 @@ type model struct {
 	running  []item
 	rules    map[string]policy.Rule
 	patterns map[string]policy.Rule
+	unheard  map[string]int
 	paused   map[string]policy.Time
 	buckets  map[place]bucket
 	quotas   map[string][]allowance // all that were ever reported
@@ -53,7 +54,7 @@ type item struct {
 func newModel(cfg sched.Config) *model {
 	m := &model{
 		cfg: cfg, rules: map[string]policy.Rule{}, paused: map[string]policy.Time{},
-		patterns: map[string]policy.Rule{}, buckets: map[place]bucket{}, quotas: map[string][]allowance{},
+		unheard: map[string]int{}, patterns: map[string]policy.Rule{}, buckets: map[place]bucket{}, quotas: map[string][]allowance{},
 		parked: map[place]policy.Time{}, asked: map[place]int{}, outdated: map[place]bool{},
 	}
 	for i := range m.levels {

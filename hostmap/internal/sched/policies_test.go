@@ -31,6 +31,36 @@ func (m *model) interval(key string) time.Duration {
 	return cmp.Or(m.rule(key).Interval, m.cfg.Hosts.Interval)
 }
 
+func (m *model) burst(key string) int { return cmp.Or(m.rule(key).Burst, m.cfg.Hosts.Burst, 1) }
+
+func (m *model) unanswered(p place) int {
+	return count(m.running, func(it item) bool { return it.place == p && !it.toldQuota })
+}
+
+// changeRules keeps each bucket's tokens through a change.
+func (m *model) changeRules(change func()) {
+	type before struct {
+		rule     policy.Rule
+		burst    int
+		interval time.Duration
+		now      bucket
+	}
+	was := map[place]before{}
+	for p := range m.buckets {
+		was[p] = before{m.rule(p.key), m.burst(p.key), m.interval(p.key), m.bucket(p)}
+	}
+	change()
+	for p, b := range m.buckets {
+		switch old := was[p]; {
+		case old.rule == m.rule(p.key) || b.owed == 0:
+		case old.now.owed == 0:
+			m.buckets[p] = bucket{1, b.from + time.Duration(b.owed-1)*old.interval}
+		default:
+			m.buckets[p] = bucket{max(m.burst(p.key)-(old.burst-old.now.owed), 0), old.now.from}
+		}
+	}
+}
+
 // room returns how many of a cost could start at once.
 func (m *model) room(p place, cost int) int {
 	if m.paused[p.key] > m.now {
@@ -38,11 +68,15 @@ func (m *model) room(p place, cost int) int {
 	}
 	room := m.limit(p.key) - count(m.running, at(p))
 	if m.interval(p.key) > 0 {
-		burst := cmp.Or(m.rule(p.key).Burst, m.cfg.Hosts.Burst, 1)
+		burst := m.burst(p.key)
 		room = min(room, (burst-m.bucket(p).owed)/min(max(cost, 1), burst))
 	}
 	if left, ok := m.remaining(p.key); ok {
-		room = min(room, left-count(m.running, func(it item) bool { return it.place == p && !it.toldQuota }))
+		unanswered := m.unanswered(p)
+		if p.level > 0 {
+			unanswered = min(unanswered, m.unheard[p.key])
+		}
+		room = min(room, left-unanswered)
 	}
 	return room
 }
@@ -65,6 +99,7 @@ func (m *model) bucket(p place) bucket {
 }
 
 func (m *model) spend(it item) {
+	m.unheard[it.key] += min(it.level, 1)
 	b := m.bucket(it.place)
 	b.owed += max(it.cost, 1)
 	if m.buckets[it.place] = b; m.interval(it.key) == 0 {
@@ -116,15 +151,15 @@ func (x *script) change(key string, change func(*policy.Host)) {
 
 func (x *script) setRule() {
 	key, r := x.key(), x.rule()
-	x.m.rules[key] = r
-	x.change(key, func(h *policy.Host) { h.SetRule(key, r) })
+	x.m.changeRules(func() { x.m.rules[key] = r })
+	x.change(key, func(h *policy.Host) { h.SetRule(x.m.now, key, r) })
 }
 
 func (x *script) setPattern() {
 	domain, r := []string{"org", "x.org"}[x.rng.IntN(2)], x.rule()
-	x.m.patterns[domain] = r
+	x.m.changeRules(func() { x.m.patterns[domain] = r })
 	for _, key := range x.s.SetPattern(domain, r) {
-		x.change(key, func(h *policy.Host) { h.Rematch(key) })
+		x.change(key, func(h *policy.Host) { h.Rematch(x.m.now, key) })
 	}
 }
 
@@ -157,6 +192,7 @@ func (x *script) report() {
 	it.reported, it.toldQuota = true, f.Reset > 0 && f.Remaining >= 0
 	x.m.paused[it.key] = max(x.m.paused[it.key], x.m.now+f.Pause)
 	if it.toldQuota {
+		x.m.unheard[it.key] = x.m.unanswered(it.place)
 		x.m.quotas[it.key] = append(x.m.quotas[it.key], allowance{f.Remaining, x.m.now + f.Reset})
 	}
 	x.s.Report(x.s.Lane(0, it.key), f, it.mark)

@@ -40,6 +40,9 @@ func ParsePattern(pattern string) (key string, subdomains bool, err error) {
 	case subdomains && (name[0] == '[' || strings.Trim(name, "0123456789.") == ""):
 		return "", false, errors.New("it has a * before an address, which has no subdomains")
 	}
+	if subdomains {
+		key = strings.TrimSuffix(key, ".")
+	}
 	return key, subdomains, nil
 }
 
