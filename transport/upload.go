@@ -36,7 +36,7 @@ func (t *Transport) watchUpload(req *http.Request) (*http.Request, *upload) {
 func (u *upload) Read(p []byte) (int, error) {
 	n, err := u.base.Read(p)
 	// When the connection fails, net/http closes the body, which fails a Read too.
-	if err != nil && err != io.EOF && !u.closed.Load() { //nolint:errorlint // only a bare EOF is a clean end
+	if err != nil && err != io.EOF && !u.closed.Load() {
 		u.readFailed.Store(true)
 	}
 	return n, err
