@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptrace"
-	"strconv"
 	"sync"
 	"time"
 
@@ -65,8 +64,8 @@ func (c *cutoff) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	c.leave(q)
-	wait := askedWait(resp)
-	if wait > maxRetryAfter {
+	wait := transport.ReadFeedback(resp, nil).Pause
+	if wait > maxRetryAfter && resp.StatusCode != http.StatusForbidden { // a 403 may be for one page
 		c.close(shutError{q.host, wait, time.Now().Add(wait)})
 	}
 	return resp, nil
@@ -96,22 +95,4 @@ func (c *cutoff) close(reason shutError) {
 			q.cancel(reason)
 		}
 	}
-}
-
-// askedWait returns the Retry-After of a 429 or 503.
-func askedWait(resp *http.Response) time.Duration {
-	if resp.StatusCode != http.StatusTooManyRequests && resp.StatusCode != http.StatusServiceUnavailable {
-		return 0
-	}
-	value := resp.Header.Get("Retry-After")
-	seconds, err := strconv.ParseUint(value, 10, 32)
-	if err == nil || errors.Is(err, strconv.ErrRange) {
-		return time.Duration(seconds) * time.Second
-	}
-	until, _ := http.ParseTime(value)
-	from, err := http.ParseTime(resp.Header.Get("Date"))
-	if err != nil {
-		from = time.Now()
-	}
-	return until.Sub(from)
 }
