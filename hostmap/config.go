@@ -54,6 +54,25 @@ type Config struct {
 	// and begins with that many. Each start takes one, or what [WithCost] says.
 	// Zero means one. It does nothing without an Interval.
 	Burst int
+
+	// MaxPerHost, if positive, has the limiter learn each host's cap from the
+	// outcomes and latencies of its requests. A cap starts at PerHost, and never
+	// passes MaxPerHost or Global. It rises only while it holds work back. It falls
+	// when the host is Overloaded, or gets slower as it is given more. Below one, it
+	// becomes a gap between starts, of at most a minute.
+	//
+	// Package transport reports what is needed. With Acquire, call [Slot.Report].
+	// What was learned is forgotten after five minutes without work.
+	MaxPerHost int
+
+	// GiveUpAfter, if positive, keeps hosts that cannot be reached from taking
+	// slots. After three Unreachable outcomes in a row, a host is down. Its work
+	// waits, and holds nothing, while one request at a time tries it, with gaps
+	// that double from a second to a minute. Any answer ends that at once.
+	//
+	// Once the host has been down for GiveUpAfter, its work is refused with
+	// ErrHostDown, except that one request or task still tries it after each gap.
+	GiveUpAfter time.Duration
 }
 
 // Order says which host goes next when several have both waiters and room.
@@ -72,17 +91,24 @@ const (
 	// LongestQueue prefers the host with the most waiters, so that a batch does
 	// not end with one big host running alone. It can starve short queues.
 	LongestQueue
+
+	// FinishSoonest prefers the host whose waiters will take longest, going by
+	// its cap, its interval and how long its work has taken so far. It is the best
+	// order for ending a batch soon. Like LongestQueue, it can starve short queues.
+	FinishSoonest
 )
 
 func (c *Config) inner() admit.Config {
 	inner := admit.Config{
 		Sched: sched.Config{
-			Global: cmp.Or(max(c.Global, 0), DefaultGlobal),
-			Order:  sched.Order(c.Order),
-			Hosts: policy.Config{
-				PerHost:  cmp.Or(max(c.PerHost, 0), DefaultPerHost),
-				Interval: max(c.Interval, 0),
-				Burst:    max(c.Burst, 0),
+			Order: sched.Order(c.Order),
+			Config: policy.Config{
+				Global:      cmp.Or(max(c.Global, 0), DefaultGlobal),
+				PerHost:     cmp.Or(max(c.PerHost, 0), DefaultPerHost),
+				Interval:    max(c.Interval, 0),
+				Burst:       max(c.Burst, 0),
+				MaxPerHost:  max(c.MaxPerHost, 0),
+				GiveUpAfter: max(c.GiveUpAfter, 0),
 			},
 		},
 		MaxWaiting: c.MaxWaiting,

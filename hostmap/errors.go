@@ -2,6 +2,7 @@ package hostmap
 
 import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/admit"
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 )
 
 // ErrNotAdmitted matches every refusal: this admission never happened. That
@@ -13,9 +14,14 @@ var ErrNotAdmitted = errNotAdmitted
 // [ErrNotAdmitted].
 var ErrQueueFull = errQueueFull
 
-// These names keep the inner package out of the documentation.
+// ErrHostDown matches the refusal of work for a host that has been unreachable
+// for [Config.GiveUpAfter]. It also matches [ErrNotAdmitted].
+var ErrHostDown = errHostDown
+
+// These names keep the inner packages out of the documentation.
 var (
-	errNotAdmitted = admit.ErrNotAdmitted
+	errNotAdmitted = policy.ErrNotAdmitted
+	errHostDown    = policy.ErrHostDown
 	errQueueFull   = admit.ErrQueueFull
 )
 

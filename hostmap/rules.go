@@ -12,7 +12,7 @@ import (
 // A Rule gives some hosts other settings than the [Config] has. A field that is
 // zero or negative inherits from the Config.
 type Rule struct {
-	Limit    int           // in place of PerHost; Global still holds
+	Limit    int           // in place of PerHost and MaxPerHost; Global still holds
 	Interval time.Duration // in place of Interval
 	Burst    int           // in place of Burst
 }
@@ -75,7 +75,8 @@ func (l *Limiter) Pause(key string, d time.Duration) {
 	}
 }
 
-// Resume lets work for key start again. It ends the key's pause and its wait for
-// a quota. An interval still holds. If the [Coordinator] has a method
+// Resume lets work for key start again. It ends the key's pause, its wait for
+// a quota and its being down. An interval and a learned cap still hold.
+// If the [Coordinator] has a method
 // Resume(key string), that is called too.
 func (l *Limiter) Resume(key string) { l.core().Resume(key) }

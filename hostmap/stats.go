@@ -8,7 +8,7 @@ import (
 
 // Stats is a snapshot of a limiter, or of one host.
 type Stats struct {
-	// Limit is the global cap, or the host's own.
+	// Limit is the global cap, or the host's cap that is now in force.
 	Limit int
 	// InFlight and Waiting count Acquire callers, which includes HTTP requests.
 	InFlight, Waiting int
@@ -20,6 +20,12 @@ type Stats struct {
 type HostStats struct {
 	Stats
 	PausedUntil time.Time // zero unless the host is paused
+
+	// Interval is the time between the host's starts: the one that is set, or a
+	// longer gap that was learned.
+	Interval time.Duration
+	// Down says that the host cannot be reached. See [Config.GiveUpAfter].
+	Down bool
 }
 
 func statsOf(u sched.Usage) Stats {
@@ -34,12 +40,12 @@ func statsOf(u sched.Usage) Stats {
 func (l *Limiter) Stats() Stats { return statsOf(l.core().Usage()) }
 
 // Hosts returns a snapshot of each key that has work running or waiting, a
-// rule, a pause, a quota or a bucket that is not yet full. It holds up admissions for a time
-// that grows with their number.
+// rule, a pause, a quota, a bucket that is not yet full, or something learned.
+// It holds up admissions for a time that grows with their number.
 func (l *Limiter) Hosts() map[string]HostStats {
 	hosts := map[string]HostStats{}
 	l.core().Hosts(func(key string, u sched.Usage, epoch time.Time) {
-		h := HostStats{Stats: statsOf(u)}
+		h := HostStats{Stats: statsOf(u), Interval: u.Interval, Down: u.Down}
 		if u.PausedUntil > 0 {
 			h.PausedUntil = epoch.Add(u.PausedUntil)
 		}

@@ -34,7 +34,7 @@ func linesInOrder(code, snippet string) bool {
 }
 
 func TestSnippetsInTheDocsAreCompiled(t *testing.T) {
-	sources := readAll(t, "*_test.go", "../*/example_test.go", "../*/*/example_test.go")
+	sources := readAll(t, "*_test.go", "../*_test.go", "../*/example*_test.go", "../*/*/example*_test.go")
 	block, snippets := regexp.MustCompile("(?s)```go\r?\n(.*?)```"), 0
 	for path, doc := range readAll(t, "../*.md", "../docs/*.md") {
 		for _, m := range block.FindAllStringSubmatch(doc, -1) {

@@ -39,7 +39,8 @@ func (c *spyClock) AfterFunc(d time.Duration, f func()) func() bool {
 }
 
 func limiterOn(clock *spyClock, hosts policy.Config) *admit.Limiter {
-	return admit.New(admit.Config{Sched: sched.Config{Global: 20, Order: sched.LeastBusy, Hosts: hosts}, MaxWaiting: 9, Clock: clock})
+	hosts.Global = 20
+	return admit.New(admit.Config{Sched: sched.Config{Order: sched.LeastBusy, Config: hosts}, MaxWaiting: 9, Clock: clock})
 }
 
 func use(t *testing.T, l *admit.Limiter, key string) {

@@ -4,8 +4,9 @@ import "github.com/hostlimit/hostlimit/hostmap/internal/fleet"
 
 // decisions are made under the lock, and acted on after it.
 type decisions struct {
-	grants []Grant
-	asks   []*fleet.Ask[Waiter]
+	grants   []Grant
+	refusals []Refusal
+	asks     []*fleet.Ask[Waiter]
 }
 
 // dispatchAndUnlock ends an event: it starts all that can now start.
@@ -48,17 +49,20 @@ func (l *Limiter) decideLocked(grants []Grant) (d decisions, more bool) {
 		for a := l.fleet.Next(); a != nil; a = l.fleet.Next() {
 			d.asks = append(d.asks, a)
 		}
-		return d, false
+	} else {
+		for ln := l.sched.Next(); ln != nil && len(grants) < step; ln = l.sched.Next() {
+			grants = append(grants, l.grantLocked(ln, nil))
+		}
+		d.grants = grants
 	}
-	for ln := l.sched.Next(); ln != nil; ln = l.sched.Next() {
-		if len(grants) == step {
-			more = true
+	for l.sched.Touched() && len(d.refusals) < step {
+		t, cause := l.sched.NextRefusal()
+		if t == nil {
 			break
 		}
-		grants = append(grants, l.grantLocked(ln, nil))
+		d.refusals = append(d.refusals, l.withdrawLocked(t, cause))
 	}
-	d.grants = grants
-	return d, more
+	return d, l.sched.Touched()
 }
 
 // grantLocked starts the lane's best item.
@@ -73,6 +77,9 @@ func (l *Limiter) act(d decisions, heir func(Grant) bool) {
 	}
 	for _, g := range d.grants {
 		g.Ticket.Owner.Admit(g)
+	}
+	for _, r := range d.refusals {
+		r.Ticket.Owner.Refuse(r)
 	}
 	for _, a := range d.asks {
 		go l.ask(a)

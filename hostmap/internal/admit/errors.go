@@ -5,19 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 )
 
-// The errors that package hostmap exports.
-var (
-	ErrNotAdmitted       = errors.New("hostmap: not admitted")
-	ErrQueueFull   error = Reason("the host's queue is full")
-)
-
-// A Reason is a cause of refusals, which also matches ErrNotAdmitted.
-type Reason string
-
-func (r Reason) Error() string { return string(r) }
-func (Reason) Unwrap() error   { return ErrNotAdmitted }
+// ErrQueueFull is the cause of a refusal under MaxWaiting.
+var ErrQueueFull error = policy.Reason("the host's queue is full")
 
 // A RefusalError says that work for Key never started.
 type RefusalError struct {
@@ -34,7 +27,7 @@ func (e *RefusalError) Error() string {
 	return text
 }
 
-func (e *RefusalError) Unwrap() []error { return []error{ErrNotAdmitted, e.Cause} }
+func (e *RefusalError) Unwrap() []error { return []error{policy.ErrNotAdmitted, e.Cause} }
 
 // Timeout is needed here because url.Error does not unwrap to look for it.
 func (e *RefusalError) Timeout() bool { return errors.Is(e.Cause, context.DeadlineExceeded) }

@@ -9,7 +9,7 @@ func (s Slot) Report(f policy.Feedback) {
 		return
 	}
 	l := s.state.limiter
-	if !f.Binding() && l.cfg.Observe == nil {
+	if !f.Binding() && l.cfg.Observe == nil && !l.cfg.Sched.Listens() {
 		return
 	}
 	l.mu.Lock()

@@ -46,7 +46,7 @@ func (l *Limiter) startLocked(ln *lane, cost int, lease func()) Slot {
 		s = &slot{limiter: l}
 	}
 	s.lane, s.lease = ln, lease
-	l.sched.Start(ln, cost)
+	l.sched.Start(ln, cost, &s.mark)
 	return Slot{s, s.use}
 }
 

@@ -30,9 +30,16 @@ func (f Feedback) Binding() bool { return f.Pause > 0 || f.hasQuota() }
 type Report struct {
 	Feedback
 	Running int // the host's requests, this one included
+
+	Waiting bool // some of the host's work waits
+	Crowd   int  // the most that run on a level where work waits
 }
 
 // A Mark is what the policies note about one slot. It begins as the zero value.
 type Mark struct {
+	at        Time // of its start
+	load      int  // how many ran on its lane then, itself included
+	reported  bool
 	toldQuota bool
+	try       bool // of a host that is down
 }

@@ -23,7 +23,7 @@ type policy interface {
 	due(h *Host, now Time) Time
 
 	// These are told of a slot's start, its feedback if it has any, and its end.
-	started(h *Host, now Time, l Lane)
+	started(h *Host, now Time, l Lane, m *Mark)
 	reported(h *Host, now Time, r Report, m *Mark)
 	finished(h *Host, now Time, l Lane, m *Mark)
 
@@ -37,7 +37,7 @@ type policy interface {
 // deaf is embedded in a policy for the events that it does not care about.
 type deaf struct{}
 
-func (deaf) started(*Host, Time, Lane)           {}
+func (deaf) started(*Host, Time, Lane, *Mark)    {}
 func (deaf) reported(*Host, Time, Report, *Mark) {}
 func (deaf) finished(*Host, Time, Lane, *Mark)   {}
 func (deaf) ruleChanged(_, _ *Host, _ Time)      {}
@@ -72,12 +72,21 @@ func (h *Host) attachConfigured() {
 	if h.Interval() > 0 {
 		attach[pace](h)
 	}
+	if h.settings.MaxPerHost > 0 {
+		attach[learner](h)
+	}
+	if h.settings.GiveUpAfter > 0 {
+		attach[reach](h)
+	}
+	if h.settings.MeasureHolding {
+		attach[holding](h)
+	}
 }
 
 // Allow returns what the lane may do now.
 func (h *Host) Allow(now Time, l Lane) Verdict {
 	h.attachConfigured()
-	v := Verdict{Limit: h.limit(), Starts: math.MaxInt}
+	v := Verdict{Limit: h.limit(), Starts: math.MaxInt, Status: Status{Interval: h.Interval()}}
 	for _, p := range h.policies {
 		v = p.restrict(h, now, l, v)
 	}
@@ -86,15 +95,17 @@ func (h *Host) Allow(now Time, l Lane) Verdict {
 }
 
 // Start tells the policies of a start, which l already counts.
-func (h *Host) Start(now Time, l Lane) {
+func (h *Host) Start(now Time, l Lane, m *Mark) {
+	m.at, m.load = now, l.Running
 	h.attachConfigured()
 	for _, p := range h.policies {
-		p.started(h, now, l)
+		p.started(h, now, l, m)
 	}
 }
 
 // Report tells the policies what the host said to one slot of level 0.
 func (h *Host) Report(now Time, r Report, m *Mark) {
+	m.reported = true
 	if r.Pause > 0 {
 		h.Pause(now, r.Pause)
 	}

@@ -54,7 +54,7 @@ func (p *pace) restrict(h *Host, now Time, l Lane, v Verdict) Verdict {
 	return v
 }
 
-func (p *pace) started(h *Host, now Time, l Lane) {
+func (p *pace) started(h *Host, now Time, l Lane, _ *Mark) {
 	b := p.bucket(l.Level).at(h, now)
 	b.owed += min(int64(max(l.Cost, 1)), math.MaxInt64-b.owed)
 	// Nested levels come and go, and must not slow the host down for good.

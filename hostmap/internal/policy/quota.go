@@ -52,7 +52,7 @@ func (q *quota) restrict(_ *Host, now Time, l Lane, v Verdict) Verdict {
 	return v
 }
 
-func (q *quota) started(_ *Host, _ Time, l Lane) {
+func (q *quota) started(_ *Host, _ Time, l Lane, _ *Mark) {
 	if l.Level > 0 {
 		q.unheard++
 	}

@@ -5,13 +5,19 @@ import (
 	"time"
 )
 
-// Config holds what applies to a host that has no rule. PerHost is positive,
-// and no field is negative.
+// Config holds what applies to a host that has no rule. The first two are
+// positive, and no field is negative.
 type Config struct {
-	PerHost  int
-	Interval time.Duration
-	Burst    int
+	Global, PerHost int
+	Interval        time.Duration
+	Burst           int
+	MaxPerHost      int
+	GiveUpAfter     time.Duration
+	MeasureHolding  bool
 }
+
+// Listens reports whether the outcomes of requests matter.
+func (c *Config) Listens() bool { return c.MaxPerHost > 0 || c.GiveUpAfter > 0 }
 
 // A Rule overrides the Config for some hosts. No field is negative, and a zero
 // one inherits.
@@ -25,13 +31,14 @@ type Rule struct {
 type Settings struct {
 	Config
 	patterns   patterns
-	pacedRules int // rules and patterns that have an interval
+	holding    byLevel[mean] // of all hosts together
+	pacedRules int           // rules and patterns that have an interval
 }
 
 // Timed reports whether any start has to be told the true time.
-func (s *Settings) Timed() bool { return s.Interval > 0 || s.pacedRules > 0 }
+func (s *Settings) Timed() bool { return !s.plain() || s.pacedRules > 0 }
 
-func (s *Settings) plain() bool { return s.Interval == 0 }
+func (s *Settings) plain() bool { return s.Interval == 0 && !s.Listens() && !s.MeasureHolding }
 
 // Plain reports whether a new host for key needs no Host.
 func (s *Settings) Plain(key string) bool { return s.plain() && s.patterns.match(key) == Rule{} }
@@ -89,4 +96,5 @@ func (h *Host) Interval() time.Duration { return cmp.Or(h.rule.Interval, h.setti
 // Burst returns how many tokens each level can save up.
 func (h *Host) Burst() int { return cmp.Or(h.rule.Burst, h.settings.Burst, 1) }
 
-func (h *Host) limit() int { return cmp.Or(h.rule.Limit, h.settings.PerHost) }
+// limit returns the cap that the policies start from, and may lower.
+func (h *Host) limit() int { return cmp.Or(h.rule.Limit, h.settings.MaxPerHost, h.settings.PerHost) }

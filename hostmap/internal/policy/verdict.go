@@ -1,5 +1,7 @@
 package policy
 
+import "time"
+
 // LastUsualLevel is the deepest level that most programs use: requests, tasks,
 // and one nesting. What is kept for deeper ones is dropped as soon as it can be.
 const LastUsualLevel = 2
@@ -13,10 +15,15 @@ type Lane struct {
 
 // A Verdict is what a host allows one lane.
 type Verdict struct {
-	Limit     int  // the host's cap
-	Starts    int  // how many more may start, time permitting
-	NotBefore Time // no start before this
+	Limit     int   // the host's cap
+	Starts    int   // how many more may start, time permitting
+	NotBefore Time  // no start before this
+	Refuse    error // if not nil, why all that wait must be refused
 	Status
+
+	// These are set only under MeasureHolding.
+	Holding  time.Duration // how long a slot is likely to be kept
+	Measured bool          // that comes from this lane's own slots
 }
 
 // Room returns how many may start at once.
@@ -31,11 +38,15 @@ func (v Verdict) Room(now Time) int {
 type Status struct {
 	PausedUntil Time // zero unless the host is paused
 	OutOfQuota  bool
+	Down        bool
+	Interval    time.Duration // the one that is set, or a longer gap that was learned
 }
 
 // Trouble names what keeps the host shut, or is "".
 func (s Status) Trouble() string {
 	switch {
+	case s.Down:
+		return "down"
 	case s.OutOfQuota:
 		return "out of quota"
 	case s.PausedUntil > 0:

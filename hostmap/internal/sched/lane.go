@@ -9,12 +9,13 @@ import (
 // waiting, or is held.
 type Lane[W any] struct {
 	Counts
-	queue   heap.Heap[*Ticket[W]]
-	ready   heap.Node[*Lane[W]]
-	level   *level[W] // nil if this is a host's inline lane, and is free
-	host    *host[W]
-	sibling *Lane[W] // the same host on another level
-	held    bool
+	queue    heap.Heap[*Ticket[W]]
+	ready    heap.Node[*Lane[W]]
+	level    *level[W] // nil if this is a host's inline lane, and is free
+	host     *host[W]
+	sibling  *Lane[W] // the same host on another level
+	held     bool
+	refusing bool // it is in Scheduler.refusing
 }
 
 // Lane returns the lane for key on a level. The caller must go on to start or

@@ -15,10 +15,35 @@ func (s *Scheduler[W]) Change(key string, change func(h *policy.Host, now policy
 
 // Report tells a running lane's host what it said to one slot.
 func (s *Scheduler[W]) Report(l *Lane[W], f policy.Feedback, m *policy.Mark) {
-	if l.host.managed != nil || f.Binding() {
-		s.manage(l.host).Report(s.now, policy.Report{Feedback: f, Running: l.Running}, m)
-		s.review(l.host)
+	if l.host.managed == nil && !f.Binding() {
+		return
 	}
+	r := policy.Report{Feedback: f, Running: l.Running}
+	for other := range l.host.lanes {
+		if other.Waiting > 0 {
+			r.Waiting, r.Crowd = true, max(r.Crowd, other.Running)
+		}
+	}
+	s.manage(l.host).Report(s.now, r, m)
+	s.review(l.host)
+}
+
+// NextRefusal returns a ticket whose host refuses it, and why, or nil. The caller
+// must withdraw it.
+func (s *Scheduler[W]) NextRefusal() (*Ticket[W], error) {
+	for len(s.refusing) > 0 {
+		last := len(s.refusing) - 1
+		l := s.refusing[last]
+		if l.Waiting > 0 { // the host is asked again, since it may have come back
+			cause := l.host.managed.Allow(s.now, l.describe(0)).Refuse
+			if cause != nil {
+				return l.queue[len(l.queue)-1].Of, cause
+			}
+		}
+		l.refusing, s.refusing[last], s.refusing = false, nil, s.refusing[:last]
+	}
+	s.refusing = nil
+	return nil, nil
 }
 
 // SetPattern replaces the rule for the subdomains of domain. It returns the keys
@@ -50,11 +75,14 @@ func (s *Scheduler[W]) review(h *host[W]) {
 	due := m.Due(s.now)
 	for l := range h.lanes {
 		if l.Waiting == 0 {
-			s.rank(l, false)
+			s.rank(l, false, nil)
 			continue
 		}
 		v := m.Allow(s.now, l.describe(l.NextCost()))
-		s.rank(l, v.Room(s.now) > 0)
+		s.rank(l, v.Room(s.now) > 0, &v)
+		if v.Refuse != nil && !l.refusing {
+			l.refusing, s.refusing = true, append(s.refusing, l)
+		}
 		due = policy.Sooner(s.now, due, v.NotBefore)
 	}
 	switch {

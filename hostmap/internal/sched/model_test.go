@@ -140,12 +140,13 @@ func (m *model) ask(p place) {
 	m.asked[p] = min(count(m.waiting, at(p)), m.room(p, it.cost), m.levelRoom(p.level))
 }
 
-func (m *model) start(it item) {
+func (m *model) start(it item) *policy.Mark {
 	m.waiting = slices.DeleteFunc(m.waiting, func(w item) bool { return w == it })
 	it.mark = new(policy.Mark)
 	m.running = append(m.running, it)
 	m.spend(it)
 	m.forget()
+	return it.mark
 }
 
 func (m *model) finish(i int) {
@@ -159,7 +160,7 @@ func (m *model) finish(i int) {
 
 // usage returns what Hosts should say of key, and whether it should list it.
 func (m *model) usage(key string) (u sched.Usage, inUse bool) {
-	u.Limit = m.limit(key)
+	u.Limit, u.Interval = m.limit(key), m.interval(key)
 	if m.paused[key] > m.now {
 		u.PausedUntil = m.paused[key]
 	}

@@ -25,13 +25,13 @@ func (m *model) rule(key string) policy.Rule {
 	return best
 }
 
-func (m *model) limit(key string) int { return cmp.Or(m.rule(key).Limit, m.cfg.Hosts.PerHost) }
+func (m *model) limit(key string) int { return cmp.Or(m.rule(key).Limit, m.cfg.PerHost) }
 
 func (m *model) interval(key string) time.Duration {
-	return cmp.Or(m.rule(key).Interval, m.cfg.Hosts.Interval)
+	return cmp.Or(m.rule(key).Interval, m.cfg.Interval)
 }
 
-func (m *model) burst(key string) int { return cmp.Or(m.rule(key).Burst, m.cfg.Hosts.Burst, 1) }
+func (m *model) burst(key string) int { return cmp.Or(m.rule(key).Burst, m.cfg.Burst, 1) }
 
 func (m *model) unanswered(p place) int {
 	return count(m.running, func(it item) bool { return it.place == p && !it.toldQuota })
@@ -165,7 +165,7 @@ func (x *script) setPattern() {
 
 func (x *script) setLimits() {
 	global, perHost := x.rng.IntN(9), x.rng.IntN(4)
-	x.m.cfg.Global, x.m.cfg.Hosts.PerHost = cmp.Or(global, x.m.cfg.Global), cmp.Or(perHost, x.m.cfg.Hosts.PerHost)
+	x.m.cfg.Global, x.m.cfg.PerHost = cmp.Or(global, x.m.cfg.Global), cmp.Or(perHost, x.m.cfg.PerHost)
 	x.s.SetLimits(global, perHost)
 }
 

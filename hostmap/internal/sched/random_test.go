@@ -47,12 +47,12 @@ func TestMatchesPlainScan(t *testing.T) {
 func runScript(t *testing.T, mode string, seed uint64) (starts int) {
 	rng := rand.New(rand.NewPCG(seed, 1))
 	x := &script{T: t, rng: rng, features: mode != "caps"}
-	cfg := sched.Config{Global: 1 + rng.IntN(8), Hosts: policy.Config{PerHost: 1 + rng.IntN(3)}}
+	cfg := sched.Config{Config: policy.Config{Global: 1 + rng.IntN(8), PerHost: 1 + rng.IntN(3)}}
 	x.keys = []string{"a.x.org", sched.LongKey, "c.x.org", "x.org:1", "e.y.org", "f.f.x.org:2", "org", "h"}[:2+rng.IntN(7)]
 	events := []func(){x.arrive, x.arrive, x.arriveBatch, x.finish, x.finish, x.finish, x.finish, x.withdraw}
 	if x.features {
-		cfg.Order, cfg.Hosts.Interval = sched.Order(rng.IntN(3)), time.Duration(rng.IntN(2)*rng.IntN(6))*tick
-		cfg.Hosts.Burst = rng.IntN(4)
+		cfg.Order, cfg.Interval = sched.Order(rng.IntN(3)), time.Duration(rng.IntN(2)*rng.IntN(6))*tick
+		cfg.Burst = rng.IntN(4)
 		events = append(events, x.advance, x.advance, x.advance, x.setRule, x.setPattern, x.setLimits, x.pause, x.resume, x.report, x.report)
 	}
 	x.s, x.m = sched.New[int](cfg), newModel(cfg)
@@ -88,8 +88,7 @@ func (x *script) arrive() {
 			x.Fatalf("CanStart(%v) = %v", p, got)
 		}
 		if want {
-			x.s.Start(lane, cost)
-			x.m.start(item{place: p, ticket: -1, cost: cost})
+			x.s.Start(lane, cost, x.m.start(item{place: p, ticket: -1, cost: cost}))
 			return
 		}
 	}
@@ -222,8 +221,7 @@ func (x *script) start(lane *sched.Lane[int], want item) {
 	if t, i := x.s.Pop(lane); t.Owner != want.ticket || i != want.index {
 		x.Fatalf("started item %d of ticket %d, want %+v", i, t.Owner, want)
 	}
-	x.s.Start(lane, want.cost)
-	x.m.start(want)
+	x.s.Start(lane, want.cost, x.m.start(want))
 	x.starts++
 }
 

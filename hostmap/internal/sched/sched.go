@@ -11,22 +11,10 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 )
 
-// Order ranks the lanes whose best tickets have the same priority.
-type Order int
-
-// The orders. Any other value acts as Arrival.
-const (
-	Arrival Order = iota
-	LeastBusy
-	LongestQueue
-)
-
-// Config holds the global cap, which must be positive, the order, and the
-// defaults for hosts.
+// Config holds the order, the caps and the defaults for hosts.
 type Config struct {
-	Global int
-	Order  Order
-	Hosts  policy.Config
+	policy.Config
+	Order Order
 }
 
 // A Scheduler queues tickets that belong to owners of type W.
@@ -38,13 +26,13 @@ type Config struct {
 //   - a host is in hosts exactly if it is in use or in the cache;
 //   - a level's counts are the sums of its lanes' counts.
 type Scheduler[W any] struct {
-	global   int
 	order    Order
 	settings policy.Settings
 
 	levels                    []*level[W]
 	firstTouched, lastTouched int
 	hosts                     table[W]
+	refusing                  []*Lane[W] // see NextRefusal
 	alarms                    heap.Heap[*host[W]]
 	now                       policy.Time
 	arrivals                  int64
@@ -63,7 +51,8 @@ type Counts struct{ Running, Waiting int }
 
 // New returns an empty scheduler.
 func New[W any](c Config) *Scheduler[W] {
-	return &Scheduler[W]{global: c.Global, order: c.Order, settings: policy.Settings{Config: c.Hosts}, lastTouched: -1}
+	c.MeasureHolding = c.Order == FinishSoonest
+	return &Scheduler[W]{order: c.Order, settings: policy.Settings{Config: c.Config}, lastTouched: -1}
 }
 
 func (s *Scheduler[W]) level(number int) *level[W] {
@@ -75,21 +64,24 @@ func (s *Scheduler[W]) level(number int) *level[W] {
 
 // LevelRoom returns how many more the global cap lets start on a level that has
 // been used.
-func (s *Scheduler[W]) LevelRoom(number int) int { return s.global - s.levels[number].Running }
+func (s *Scheduler[W]) LevelRoom(number int) int { return s.settings.Global - s.levels[number].Running }
 
 // LevelWaiting returns how many items wait on a level that has been used.
 func (s *Scheduler[W]) LevelWaiting(number int) int { return s.levels[number].Waiting }
 
 // SetLimits changes each cap for which it is given a positive number.
 func (s *Scheduler[W]) SetLimits(global, perHost int) {
+	old := s.settings.Config
 	if global > 0 {
-		s.global = global
+		s.settings.Global = global
 		for number := range s.levels {
 			s.Touch(number)
 		}
 	}
-	if perHost > 0 && perHost != s.settings.PerHost {
+	if perHost > 0 {
 		s.settings.PerHost = perHost
+	}
+	if s.settings.Config != old {
 		for l := range s.AllLanes {
 			if l.Waiting > 0 {
 				s.update(l)
@@ -101,21 +93,21 @@ func (s *Scheduler[W]) SetLimits(global, perHost int) {
 // Touch has Next look at a level again. Next looks only at levels where
 // something has happened, so that unused ones cost nothing.
 func (s *Scheduler[W]) Touch(number int) {
-	if !s.Touched() {
+	if s.firstTouched > s.lastTouched {
 		s.firstTouched, s.lastTouched = number, number
 		return
 	}
 	s.firstTouched, s.lastTouched = min(s.firstTouched, number), max(s.lastTouched, number)
 }
 
-// Touched reports whether Next has any level to look at.
-func (s *Scheduler[W]) Touched() bool { return s.firstTouched <= s.lastTouched }
+// Touched reports whether Next or NextRefusal has anything to look at.
+func (s *Scheduler[W]) Touched() bool { return s.firstTouched <= s.lastTouched || len(s.refusing) > 0 }
 
 // Next returns the lane whose turn it is, or nil if nothing can start.
 func (s *Scheduler[W]) Next() *Lane[W] {
-	for ; s.Touched(); s.firstTouched++ {
+	for ; s.firstTouched <= s.lastTouched; s.firstTouched++ {
 		lv := s.levels[s.firstTouched]
-		if len(lv.ready) > 0 && lv.Running < s.global && !lv.awaitsArrival() {
+		if len(lv.ready) > 0 && lv.Running < s.settings.Global && !lv.awaitsArrival() {
 			return lv.ready[0].Of
 		}
 	}
@@ -130,15 +122,15 @@ func (s *Scheduler[W]) SkipLevel() { s.firstTouched++ }
 // and would pass nobody.
 func (s *Scheduler[W]) CanStart(l *Lane[W], cost int) bool {
 	lv := l.level
-	return lv.Running < s.global && len(lv.ready) == 0 && l.Waiting == 0 && s.hostRoom(l, cost) > 0
+	return lv.Running < s.settings.Global && len(lv.ready) == 0 && l.Waiting == 0 && s.hostRoom(l, cost) > 0
 }
 
 // Start takes one of the lane's slots, after CanStart or Pop.
-func (s *Scheduler[W]) Start(l *Lane[W], cost int) {
+func (s *Scheduler[W]) Start(l *Lane[W], cost int, m *policy.Mark) {
 	l.Running++
 	l.level.Running++
 	if l.host.managed != nil {
-		l.host.managed.Start(s.now, l.describe(cost))
+		l.host.managed.Start(s.now, l.describe(cost), m)
 	}
 	s.update(l)
 }
@@ -167,7 +159,7 @@ func (s *Scheduler[W]) update(l *Lane[W]) {
 	case h.managed != nil:
 		s.review(h)
 	case l.Waiting > 0 || l.ready.InHeap():
-		s.rank(l, l.Running < s.settings.PerHost)
+		s.rank(l, l.Running < s.settings.PerHost, nil)
 	}
 	if !l.inUse() {
 		h.dropIfDeep(l)
@@ -176,21 +168,14 @@ func (s *Scheduler[W]) update(l *Lane[W]) {
 }
 
 // rank gives the lane its place in the ready heap, or takes it out. hasRoom
-// says whether its host allows a start now.
-func (s *Scheduler[W]) rank(l *Lane[W], hasRoom bool) {
+// says whether its host allows a start now. v is nil for a plain host.
+func (s *Scheduler[W]) rank(l *Lane[W], hasRoom bool, v *policy.Verdict) {
 	lv := l.level
 	if l.Waiting == 0 || l.held || !hasRoom {
 		lv.ready.Remove(&l.ready)
 	} else {
 		head := l.queue[0]
-		r := heap.Rank{Priority: head.Rank.Priority, Seq: head.Rank.Seq + int64(head.Of.item)}
-		switch s.order {
-		case LeastBusy:
-			r.Load = int64(l.Running)
-		case LongestQueue:
-			r.Load = -int64(l.Waiting)
-		}
-		lv.ready.Set(&l.ready, r)
+		lv.ready.Set(&l.ready, heap.Rank{Priority: head.Rank.Priority, Load: s.load(l, v), Seq: head.Rank.Seq + int64(head.Of.item)})
 	}
 	if len(lv.ready) > 0 {
 		s.Touch(lv.number)

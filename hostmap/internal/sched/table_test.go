@@ -14,25 +14,25 @@ import (
 var LongKey = strings.Repeat("b", maxCachedKey+1)
 
 func globalCap(global int) *Scheduler[int] {
-	return New[int](Config{Global: global, Hosts: policy.Config{PerHost: 1}})
+	return New[int](Config{Config: policy.Config{Global: global, PerHost: 1}})
 }
 
 func use(s *Scheduler[int], key string) {
 	lane := s.Lane(0, key)
-	s.Start(lane, 1)
+	s.Start(lane, 1, new(policy.Mark))
 	s.Finish(lane, new(policy.Mark))
 }
 
 func TestIdleHostsAreForgotten(t *testing.T) {
 	const hosts = 20_000
-	s := New[int](Config{Global: 1, Hosts: policy.Config{PerHost: 1, Interval: time.Second}})
+	s := New[int](Config{Config: policy.Config{Global: 1, PerHost: 1, Interval: time.Second}})
 	for i := range hosts {
 		s.Enqueue(s.Lane(0, strconv.Itoa(i)), new(Ticket[int]), 0, s.Arrive(1))
 		s.Change("paused"+strconv.Itoa(i), func(h *policy.Host, now policy.Time) { h.Pause(now, time.Minute) })
 	}
 	for lane := s.Next(); lane != nil; lane = s.Next() {
 		s.Pop(lane)
-		s.Start(lane, 1)
+		s.Start(lane, 1, new(policy.Mark))
 		s.Finish(lane, new(policy.Mark))
 	}
 	if n := len(s.hosts.byKey); n != 2*hosts {
@@ -53,7 +53,7 @@ func TestIdleHostsAreForgotten(t *testing.T) {
 func TestBusyHostOutlivesItsPlaceInTheCache(t *testing.T) {
 	s := globalCap(9)
 	use(s, "busy")
-	s.Start(s.Lane(0, "busy"), 1)
+	s.Start(s.Lane(0, "busy"), 1, new(policy.Mark))
 	for i := range 2 * cacheSize {
 		use(s, strconv.Itoa(i))
 	}
@@ -81,7 +81,7 @@ func TestDeepNestingLeavesNothingToWalk(t *testing.T) {
 	var nested []*Lane[int]
 	for level := 1000; level >= 0; level-- {
 		nested = append(nested, s.Lane(level, "a"))
-		s.Start(nested[len(nested)-1], 1)
+		s.Start(nested[len(nested)-1], 1, new(policy.Mark))
 	}
 	for _, lane := range nested {
 		s.Finish(lane, new(policy.Mark))

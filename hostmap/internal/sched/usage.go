@@ -24,7 +24,7 @@ func (u *Usage) add(level int, c Counts) {
 
 // Usage returns the totals.
 func (s *Scheduler[W]) Usage() Usage {
-	u := Usage{Limit: s.global}
+	u := Usage{Limit: s.settings.Global}
 	for _, lv := range s.levels {
 		u.add(lv.number, lv.Counts)
 	}

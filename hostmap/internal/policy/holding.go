@@ -1,0 +1,44 @@
+package policy
+
+import "time"
+
+// A holding measures how long a host keeps its slots. It holds nothing back.
+type holding struct {
+	deaf
+	means byLevel[mean]
+}
+
+// byLevel has one value for each usual level, and one for all deeper ones.
+type byLevel[T any] [LastUsualLevel + 2]T
+
+func (b *byLevel[T]) at(level int) *T { return &b[min(level, len(b)-1)] }
+
+// A mean is the plain mean of the first few values, and then a moving one.
+type mean struct {
+	value time.Duration
+	n     int
+}
+
+func (m *mean) add(d time.Duration) {
+	const span = 16
+	m.n = min(m.n+1, span)
+	m.value += (d - m.value) / time.Duration(m.n)
+}
+
+// restrict takes a host that has not been measured to be like the others.
+func (p *holding) restrict(h *Host, _ Time, l Lane, v Verdict) Verdict {
+	m := p.means.at(l.Level)
+	v.Measured = m.n > 0
+	if !v.Measured {
+		m = h.settings.holding.at(l.Level)
+	}
+	v.Holding = m.value
+	return v
+}
+
+func (p *holding) finished(h *Host, now Time, l Lane, m *Mark) {
+	p.means.at(l.Level).add(now - m.at)
+	h.settings.holding.at(l.Level).add(now - m.at)
+}
+
+func (p *holding) due(*Host, Time) Time { return 0 }
