@@ -15,6 +15,7 @@ import (
 type ladder struct {
 	used          bool // the host has refused something
 	rung, trusted int
+	dip           int           // how far below that a run's first refusal stepped
 	unit          time.Duration // what the gaps are multiples of
 
 	falling   bool // there has been no step up since the last refusal
@@ -24,17 +25,26 @@ type ladder struct {
 }
 
 const (
-	gapRatio     = 1.15 // from one rung below one to the next
-	rungsToHalve = 5    // gapRatio to this power is about 2
+	gapRatio = 1.15 // from one rung below one to the next
+	// Within a run, each refusal makes the gap half as long again, and the trusted
+	// gap a third longer.
+	runRungs, runTrustedRungs = 3, 2
 
 	// A rung above the trusted one takes this many successes, which bounds the
 	// share of requests that are refused. A gap has finer rungs, and fewer requests.
 	successesPerSlot = 80
-	successesPerGap  = 30
+	successesPerGap  = 40
 
 	// After this many rungs' worth of successes, they count double, and then ever
 	// more: the host's capacity has probably grown.
 	patience = 2
+
+	// A run's first refusal also gives up one in so many slots, which
+	// come back at a lower price. Without that, a client that had filled the host would
+	// never leave room for another.
+	yieldOneIn, mostYielded = 6, 3
+
+	provenStreak = 3
 
 	// Each further refusal of a run puts off the next try by this part of a rung.
 	runPenalty = 0.25
@@ -63,42 +73,78 @@ func (d *ladder) refused(now Time, limit int, latency time.Duration) {
 		d.used, d.rung = true, limit
 		d.unit = min(max(latency, time.Millisecond), maxGap)
 	}
-	switch {
-	case d.gap() == maxGap:
-	case d.falling && d.rung < 1:
-		d.rung -= rungsToHalve
-	default:
-		d.rung--
-	}
 	if d.falling {
-		d.credit -= runPenalty
+		d.fallOn()
 	} else {
-		d.trusted, d.credit = d.rung, min(d.credit, 0)
+		d.beginFall()
 	}
 	d.falling, d.refusedAt, d.streak = true, now, 0
+}
+
+func (d *ladder) beginFall() {
+	d.rung--
+	d.trusted, d.credit = d.rung, 0
+	// A gap is the remedy only if the host refuses a request that follows a
+	// success. If several in a row got through, it was just busy with others.
+	if d.rung == 0 && d.streak >= provenStreak {
+		d.trusted = 1
+	}
+	d.rung -= min(max(d.rung, 0)/yieldOneIn, mostYielded)
+	d.dip = d.trusted - d.rung
+}
+
+func (d *ladder) fallOn() {
+	d.credit -= runPenalty
+	switch {
+	case d.rung > 0:
+		d.rung--
+	case d.gap() < maxGap:
+		d.rung -= runRungs
+		if d.trusted < 1 {
+			d.trusted -= runTrustedRungs
+		}
+	}
 }
 
 // served takes the success of a request that began at started, while the ladder
 // was holding work back.
 func (d *ladder) served(started Time, ceiling int) {
-	if !d.used || d.rung >= ceiling || started < d.refusedAt {
+	if !d.used || d.rung >= ceiling {
 		return
 	}
-	if d.rung < d.trusted {
-		// Below one, successes are too rare to climb a rung at a time.
-		d.rung += max(min((d.trusted-d.rung)/2, 1-d.rung), 1)
-		d.falling = false
+	switch {
+	case started < d.refusedAt: // the fall may not be over
+		d.earn()
+		return
+	case d.rung < 1 && d.trusted >= 1:
+		d.rung, d.dip = 1, 0
+	case d.rung < 1 && d.rung < d.trusted: // successes are too rare to climb a rung at a time
+		d.rung += (d.trusted - d.rung + 1) / 2
+	case d.rung < d.trusted-d.dip:
+		d.rung++
+	case d.earn():
+		d.rung, d.credit = d.rung+1, 0
+		d.trusted = max(d.trusted, d.rung)
+	default:
 		return
 	}
+	d.falling = false
+}
+
+// earn counts a success towards the next rung, and reports whether that is paid for.
+func (d *ladder) earn() bool {
 	price := float64(successesPerSlot)
-	if d.rung < 1 {
+	switch {
+	case d.rung < 1:
 		price = successesPerGap
+	case d.rung < d.trusted:
+		price /= float64(max(d.dip, 1) + 1)
 	}
 	d.streak++
-	calm := float64(d.streak) / (patience * price)
-	d.credit += (1 + calm*calm) / price
-	if d.credit >= 1 {
-		d.rung++
-		d.trusted, d.credit, d.falling = d.rung, 0, false
+	calm := float64(d.streak) / (patience * successesPerSlot)
+	if d.rung < 1 {
+		calm *= successesPerSlot / successesPerGap
 	}
+	d.credit += (1 + calm*calm) / price
+	return d.credit >= 1
 }

@@ -15,10 +15,10 @@ import (
 type probe struct {
 	limit           int // zero until it has first moved
 	before, current trial
-	skip            int  // answers to ignore before the current trial begins
-	cameDownFrom    int  // zero unless the last move was down
-	rest            int  // in trials, after a move down that gained nothing
-	careful         bool // the first climb is over
+	skip            int // answers to ignore before the current trial begins
+	cameDownFrom    int // zero unless the last move was down
+	rest            int // in trials, after the last move down that gained nothing
+	alarms          int // rises when latency follows, and falls with each step up
 }
 
 // A trial sums the logarithms of latency and load under one cap. Logarithms keep
@@ -40,20 +40,26 @@ type bounds struct {
 const (
 	stepRatio = 4.0 / 3
 
-	// Latency has followed if it changed by this part of the change in load. In a
-	// queue the part is 1, and with no queue it is 0.
-	followed = 0.6
+	// Latency has followed if it changed by this part of the change in load, and by
+	// so many standard errors. In a queue the part is 1, and with no queue it is 0.
+	followed, certainty = 0.7, 2
+	// Less will do on the way down, or chance would end a long descent halfway.
+	stillFollowed = 0.5
 	// A smaller change in the logarithm of the load proves nothing.
 	leastLever = 0.1
-	// Two trials should differ by chance by no more than this, in logarithms. It is
-	// half of the change that counts as following, for one step.
-	noise = 0.085
-	// The first climb has short trials, and stops only for a rise of this many
-	// standard errors.
-	certainty = 2.5
+	// Two full trials differ by chance by about this, in logarithms: a quarter of
+	// a step.
+	noise = 0.07
 
-	longestTrial           = 2000
-	leastRest, longestRest = 2, 32
+	// A trial's length, in answers for each slot of the cap.
+	leastRounds, mostRounds = 2, 25
+	leastFullTrial          = 30
+
+	// The length of a rest, in trials.
+	leastRest, longestRest = 4, 64
+
+	// So many alarms confirm that there is a queue.
+	confirmed = 2
 )
 
 // served takes the latency of a request that was one of load in flight.
@@ -64,64 +70,83 @@ func (p *probe) served(latency time.Duration, load int, b bounds) {
 	}
 	t, x := &p.current, math.Log(float64(latency))
 	*t = trial{t.n + 1, t.latency + x, t.squares + x*x, t.load + math.Log(float64(load))}
-	if t.n >= p.length(b.limit) {
-		p.move(b)
+	if t.n < leastRounds*float64(b.limit+4) {
+		return
+	}
+	// Going up is safe to do on little evidence, since the next trial can undo it.
+	// Going down costs throughput, and makes the next trial slower as well.
+	suspect, certain := p.queueing()
+	climbing := p.alarms == 0 && p.cameDownFrom == 0 && b.heldBack && b.limit < b.top
+	full := t.n >= max(min(2*t.variance()/(noise*noise), mostRounds*float64(b.limit)), leastFullTrial)
+	if full || climbing && !suspect {
+		p.move(b, certain)
 	}
 }
 
-// length returns how many answers the current trial needs.
-func (p *probe) length(limit int) float64 {
-	least := 2*float64(limit) + 8
-	if !p.careful {
-		return least
-	}
-	return max(least, min(2*p.current.variance()/(noise*noise), longestTrial))
-}
-
-// queueing reports whether latency followed the load from one trial to the next.
-func (p *probe) queueing() bool {
+// queueing reports whether latency followed the load from the last trial to this
+// one, and whether that is beyond chance.
+func (p *probe) queueing() (suspect, certain bool) {
 	a, b := &p.before, &p.current
 	if a.n == 0 {
-		return false
+		return false, false
 	}
 	lever, rise := b.load/b.n-a.load/a.n, b.latency/b.n-a.latency/a.n
 	if lever < 0 {
 		lever, rise = -lever, -rise
 	}
-	chance := math.Sqrt(a.variance()/a.n + b.variance()/b.n)
-	return lever > leastLever && rise > followed*lever && (p.careful || rise > certainty*chance)
+	part := followed
+	if p.alarms == confirmed && p.cameDownFrom > 0 {
+		part = stillFollowed
+	}
+	// No length of this trial makes up for the chance in the last one.
+	suspect = lever > leastLever && rise > part*lever && rise > certainty*math.Sqrt(a.variance()/a.n)
+	return suspect, suspect && rise > certainty*math.Sqrt(a.variance()/a.n+b.variance()/b.n)
 }
 
 // move ends a trial, and sets the cap for the next.
-func (p *probe) move(b bounds) {
-	// The answers that are on their way were sent under the old cap.
-	p.skip = b.limit
-	cameDownFrom := p.cameDownFrom
+func (p *probe) move(b bounds, queueing bool) {
+	first, cameDownFrom := p.limit == 0, p.cameDownFrom
 	p.cameDownFrom = 0
+	p.skip = b.limit // the answers that are on their way were sent under the old cap
+	if queueing {
+		p.alarms, p.rest = min(p.alarms+1, confirmed), 0
+	}
 	switch {
-	case p.queueing():
-		p.rest = 0
-		p.stepDown(b)
+	case queueing && b.limit == 1:
+		p.restAt(1, leastRest)
+	case queueing: // the knee may lie between this cap and the last
+		p.stepDown(b.limit, b.limit+max(cameDownFrom-b.limit, 0)/3)
+	case cameDownFrom > 0 && p.alarms == confirmed:
+		p.restAt(cameDownFrom, leastRest)
+	case cameDownFrom > 0 && p.alarms > 0: // a false alarm
+		p.limit, p.alarms = cameDownFrom, 0
 	case cameDownFrom > 0:
-		p.rest = min(max(2*p.rest, leastRest), longestRest)
-		p.limit, p.skip = cameDownFrom, p.rest*int(p.current.n)
-	case b.limit >= b.top || !b.heldBack:
-		if b.heldBack { // nothing speaks against more, once the ladder allows it
-			p.limit = b.ceiling
-		}
-		p.stepDown(b)
+		p.restAt(cameDownFrom, min(max(2*p.rest, leastRest), longestRest))
+	case !b.heldBack:
+		p.alarms = 0
+		p.stepDown(b.limit, b.limit)
+	case b.limit >= b.top: // nothing speaks against more, once the ladder allows it
+		p.alarms = 0
+		p.stepDown(b.limit, b.ceiling)
 	default:
+		p.alarms = max(p.alarms-1, 0)
 		p.limit = b.limit + max(int(math.Round(float64(b.limit)*(stepRatio-1))), 1)
 	}
 	p.before, p.current = p.current, trial{}
+	if first { // a host's first answers are its quick ones
+		p.before = trial{}
+	}
 }
 
-func (p *probe) stepDown(b bounds) {
-	p.careful = true
-	if b.limit > 1 {
-		p.cameDownFrom = max(p.limit, b.limit)
-		p.limit = min(int(math.Round(float64(b.limit)/stepRatio)), b.limit-1)
-	} else {
-		p.limit = max(p.limit, 1)
+// restAt stays at a cap for the length of so many trials.
+func (p *probe) restAt(limit, trials int) {
+	p.limit, p.rest, p.skip = limit, trials, trials*int(p.current.n)
+}
+
+// stepDown tries a cap below limit. If that gains nothing, the cap goes to back.
+func (p *probe) stepDown(limit, back int) {
+	p.limit = back
+	if limit > 1 {
+		p.limit, p.cameDownFrom = min(int(math.Round(float64(limit)/stepRatio)), limit-1), back
 	}
 }
