@@ -1,0 +1,56 @@
+package policy
+
+import (
+	"testing"
+	"time"
+)
+
+func TestLadderSteps(t *testing.T) {
+	const ceiling, latency = 64, 100 * time.Millisecond
+	type step struct {
+		refusals, successes int
+		limit               int
+		gap                 time.Duration // to the millisecond
+	}
+	for name, c := range map[string]struct {
+		first int
+		steps []step
+	}{
+		"nothing refused, nothing held back": {4, []step{{successes: 1000, limit: ceiling}}},
+		"a slot for a refusal, won back slowly and then faster": {4, []step{
+			{refusals: 1, limit: 3}, {successes: 70, limit: 3}, {successes: 10, limit: 4}, {successes: 700, limit: ceiling},
+		}},
+		"a run is undone quickly, but for its first": {5, []step{
+			{refusals: 4, limit: 1}, {successes: 3, limit: 4}, {successes: 100, limit: 4}, {successes: 25, limit: 5},
+		}},
+		"a large cap leaves room for a while": {40, []step{
+			{refusals: 1, limit: 36}, {successes: 60, limit: 39}, {successes: 20, limit: 39},
+		}},
+		"below one, a gap": {1, []step{
+			{refusals: 1, limit: 1, gap: 115 * time.Millisecond}, {refusals: 1, limit: 1, gap: 175 * time.Millisecond},
+			{successes: 1, limit: 1, gap: 152 * time.Millisecond}, {successes: 30, limit: 1, gap: 152 * time.Millisecond},
+			{successes: 20, limit: 1, gap: 132 * time.Millisecond},
+		}},
+		"an outage costs a minute at most, and is undone": {20, []step{
+			{refusals: 1000, limit: 1, gap: time.Minute}, {successes: 1, limit: 1}, {successes: 15, limit: 16}, {successes: 250, limit: 19},
+		}},
+		"a stray refusal at one leaves no gap": {2, []step{
+			{refusals: 1, limit: 1}, {successes: 80, limit: 2}, {refusals: 1, limit: 1}, {successes: 80, limit: 2}, {refusals: 1, successes: 5, limit: 1},
+		}},
+	} {
+		var d ladder
+		limit := c.first
+		for i, s := range c.steps {
+			for range s.refusals {
+				d.refused(0, limit, latency)
+				limit = d.limit(ceiling)
+			}
+			for range s.successes {
+				d.served(0, ceiling)
+			}
+			if limit = d.limit(ceiling); limit != s.limit || d.gap().Round(time.Millisecond) != s.gap {
+				t.Errorf("%s, step %d: a cap of %d and a gap of %v, want %+v", name, i, limit, d.gap(), s)
+			}
+		}
+	}
+}
