@@ -23,7 +23,7 @@ import (
 )
 
 var (
-	soakRequests = flag.Int("soak.requests", 6000, "how many requests TestSoak sends, half on each protocol")
+	soakRequests = flag.Int("soak.requests", 6000, "how many requests TestSoak sends in each of its modes, half on each protocol")
 	soakSeed     = flag.Uint64("soak.seed", 1, "the seed of TestSoak's choices")
 )
 
@@ -33,21 +33,36 @@ type soak struct {
 	limiter *hostmap.Limiter
 	client  *http.Client
 	servers []*httptest.Server
+	dead    string // a server that never answers, if the limiter learns
 
 	mu       sync.Mutex
 	outcomes map[string]int
+	lowered  bool // the ruled host was seen below its rule's cap
 }
 
+// TestSoak has a mode with fixed caps, since only there must the peaks be exact,
+// and every host be forgotten at once.
 func TestSoak(t *testing.T) {
-	order := hostmap.Order(*soakSeed % 3)
+	t.Run("fixed", func(t *testing.T) { soakUnder(t, hostmap.Config{Order: hostmap.Order(*soakSeed % 3)}) })
+	t.Run("learning", func(t *testing.T) {
+		soakUnder(t, hostmap.Config{Order: hostmap.FinishSoonest, MaxPerHost: 6, GiveUpAfter: 20 * time.Millisecond})
+	})
+}
+
+func soakUnder(t *testing.T, c hostmap.Config) {
+	learning := c.MaxPerHost > 0
 	testkit.Protocols(t, func(t *testing.T, p testkit.Protocol) {
-		order = (order + 1) % 3
+		if !learning {
+			c.Order = (c.Order + 1) % 3
+		}
 		var events [3]atomic.Int64
 		s := &soak{T: t, outcomes: map[string]int{}}
-		s.limiter = testkit.Limiter(t, hostmap.Config{
-			Interval: time.Microsecond, MaxWaiting: 12, Order: order,
-			Observe: func(_ context.Context, e hostmap.Event) { events[e.Kind].Add(1) },
-		})
+		c.Interval, c.MaxWaiting = time.Microsecond, 12
+		c.Observe = func(_ context.Context, e hostmap.Event) { events[e.Kind].Add(1) }
+		s.limiter = testkit.Limiter(t, c)
+		if learning {
+			s.dead = p.Serve(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }).URL
+		}
 		for range 8 {
 			s.servers = append(s.servers, p.Serve(t, misbehave))
 		}
@@ -68,13 +83,21 @@ func TestSoak(t *testing.T) {
 		}
 		testkit.Await(t, "every slot, host and goroutine has gone", func() bool {
 			base.base.CloseIdleConnections()
-			return len(s.limiter.Hosts()) == 0 && runtime.NumGoroutine() <= goroutines
+			stats := s.limiter.Stats()
+			idle := stats == hostmap.Stats{Limit: stats.Limit}
+			return idle && (learning || len(s.limiter.Hosts()) == 0) && runtime.NumGoroutine() <= goroutines
 		})
 		grown := testkit.LiveHeap() - heap
 		t.Logf("outcomes %v; %d admitted, %d abandoned; the heap grew by %d kB",
 			s.outcomes, events[hostmap.Admitted].Load(), events[hostmap.Abandoned].Load(), grown/1000)
-		base.peaks.Want(t, hostmap.DefaultGlobal, hostmap.DefaultPerHost)
-		base.ruledPeaks.Want(t, 3, 3)
+		if learning {
+			base.peaks.Within(t, hostmap.DefaultGlobal, c.MaxPerHost)
+			base.ruledPeaks.Within(t, 3, 3)
+			s.wantLessons()
+		} else {
+			base.peaks.Want(t, hostmap.DefaultGlobal, hostmap.DefaultPerHost)
+			base.ruledPeaks.Want(t, 3, 3)
+		}
 		if events[hostmap.Admitted].Load() != events[hostmap.Released].Load() {
 			t.Error("the events do not balance")
 		}
@@ -87,6 +110,14 @@ func TestSoak(t *testing.T) {
 			}
 		}
 	})
+}
+
+// wantLessons checks that the dead host was given up on, and that refusals
+// lowered a cap.
+func (s *soak) wantLessons() {
+	if hosts := s.limiter.Hosts(); !s.lowered || !hosts[hostmap.Key(s.dead)].Down || s.outcomes["given up"] == 0 {
+		s.Errorf("too little was learned: %+v", hosts)
+	}
 }
 
 // run sends some of the requests from tasks, and the rest from plain goroutines.
@@ -106,11 +137,13 @@ func (s *soak) run(requests int) {
 		})
 	}
 	key := func(n int64) string { return hostmap.Key(s.server(n)) }
-	for range hostmap.StreamUnordered(s.Context(), s.limiter, 100, numbers, key, s.request) {
-		continue
+	total := 0
+	for _, r := range hostmap.StreamUnordered(s.Context(), s.limiter, 100, numbers, key, s.request) {
+		if errors.Is(r.Err, hostmap.ErrHostDown) {
+			total++ // the task never ran
+		}
 	}
 	wg.Wait()
-	total := 0
 	for n := range maps.Values(s.outcomes) {
 		total += n
 	}
@@ -119,7 +152,12 @@ func (s *soak) run(requests int) {
 	}
 }
 
-func (s *soak) server(n int64) string { return s.servers[n%int64(len(s.servers))].URL }
+func (s *soak) server(n int64) string {
+	if s.dead != "" && n%41 == 40 {
+		return s.dead
+	}
+	return s.servers[n%int64(len(s.servers))].URL
+}
 
 // request makes all its choices from the seed and its number.
 func (s *soak) request(ctx context.Context, n int64) (outcome string, _ error) {
@@ -148,6 +186,8 @@ func (s *soak) request(ctx context.Context, n int64) (outcome string, _ error) {
 		outcome = "left"
 	case errors.Is(err, context.Canceled):
 		outcome = "cancelled"
+	case errors.Is(err, hostmap.ErrHostDown):
+		outcome = "given up"
 	case errors.Is(err, hostmap.ErrNotAdmitted):
 		outcome = "refused"
 		time.Sleep(time.Millisecond) // or a full queue would use up the requests
@@ -159,6 +199,7 @@ func (s *soak) request(ctx context.Context, n int64) (outcome string, _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.outcomes[outcome]++
+	s.lowered = s.lowered || s.dead != "" && s.limiter.Hosts()[hostmap.Key(s.server(0))].Limit < 3
 	return outcome, nil
 }
 

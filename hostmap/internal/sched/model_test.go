@@ -3,6 +3,7 @@ package sched_test
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
@@ -21,6 +22,10 @@ type model struct {
 	paused   map[string]policy.Time
 	buckets  map[place]bucket
 	quotas   map[string][]allowance // all that were ever reported
+	outages  map[string]outage
+	lastWork map[string]policy.Time
+	held     map[place][]time.Duration // how long each slot was kept
+	chosen   place                     // see backlog
 
 	// For a fleet.
 	asked    map[place]int  // the slots that each open ask sets aside
@@ -47,8 +52,9 @@ type item struct {
 	ticket, index, priority, cost int
 
 	// For one that runs.
-	mark                *policy.Mark
-	reported, toldQuota bool
+	mark                     *policy.Mark
+	since                    policy.Time
+	reported, toldQuota, try bool
 }
 
 func newModel(cfg sched.Config) *model {
@@ -56,6 +62,7 @@ func newModel(cfg sched.Config) *model {
 		cfg: cfg, rules: map[string]policy.Rule{}, paused: map[string]policy.Time{},
 		unheard: map[string]int{}, patterns: map[string]policy.Rule{}, buckets: map[place]bucket{}, quotas: map[string][]allowance{},
 		parked: map[place]policy.Time{}, asked: map[place]int{}, outdated: map[place]bool{},
+		outages: map[string]outage{}, lastWork: map[string]policy.Time{}, held: map[place][]time.Duration{},
 	}
 	for i := range m.levels {
 		m.levels[i].maxAsking = maxAsking
@@ -94,21 +101,30 @@ func (m *model) levelOpen(level int) bool {
 	return setAside < m.levelRoom(level) && asking < lv.maxAsking && lv.parkedUntil <= m.now
 }
 
-func (m *model) load(p place) int {
+func (m *model) load(p place) int64 {
 	switch m.cfg.Order {
 	case sched.LeastBusy:
-		return count(m.running, at(p))
+		return int64(count(m.running, at(p)))
 	case sched.LongestQueue:
-		return -count(m.waiting, at(p))
+		return -int64(count(m.waiting, at(p)))
+	case sched.FinishSoonest:
+		return -m.backlog(p)
 	}
 	return 0
 }
 
 // best returns the first of the best waiters that match.
 func (m *model) best(match func(item) bool) (best item, found bool) {
+	loads := map[place]int64{}
+	load := func(p place) int64 {
+		if _, known := loads[p]; !known {
+			loads[p] = m.load(p)
+		}
+		return loads[p]
+	}
 	for _, it := range m.waiting {
 		if match(it) && (!found || it.priority > best.priority ||
-			it.priority == best.priority && m.load(it.place) < m.load(best.place)) {
+			it.priority == best.priority && it.place != best.place && load(it.place) < load(best.place)) {
 			best, found = it, true
 		}
 	}
@@ -142,7 +158,8 @@ func (m *model) ask(p place) {
 
 func (m *model) start(it item) *policy.Mark {
 	m.waiting = slices.DeleteFunc(m.waiting, func(w item) bool { return w == it })
-	it.mark = new(policy.Mark)
+	it.mark, it.since, it.try = new(policy.Mark), m.now, m.down(it.key)
+	m.outages[it.key] = m.outage(it.key)
 	m.running = append(m.running, it)
 	m.spend(it)
 	m.forget()
@@ -152,6 +169,7 @@ func (m *model) start(it item) *policy.Mark {
 func (m *model) finish(i int) {
 	p := m.running[i].place
 	m.ended(m.running[i])
+	m.lastWork[p.key], m.held[p] = m.now, append(m.held[p], m.now-m.running[i].since)
 	m.running = slices.Delete(m.running, i, i+1)
 	m.outdate(p)
 	m.levels[p.level].parkedUntil = 0
@@ -166,7 +184,8 @@ func (m *model) usage(key string) (u sched.Usage, inUse bool) {
 	}
 	left, hasQuota := m.remaining(key)
 	u.OutOfQuota = hasQuota && left == 0
-	inUse = hasQuota || u.PausedUntil > 0
+	u.Down = m.down(key)
+	inUse = hasQuota || u.PausedUntil > 0 || len(m.outage(key)) > 0
 	for level := range levels {
 		p := place{level, key}
 		running, waiting, sum := count(m.running, at(p)), count(m.waiting, at(p)), &u.Deeper
@@ -188,8 +207,10 @@ func (m *model) forget() {
 			m.levels[level].parkedUntil = 0
 		}
 	}
-	maps.DeleteFunc(m.buckets, func(p place, _ bucket) bool {
+	unused := func(p place) bool {
 		_, inUse := m.usage(p.key)
 		return !inUse
-	})
+	}
+	maps.DeleteFunc(m.buckets, func(p place, _ bucket) bool { return unused(p) })
+	maps.DeleteFunc(m.held, func(p place, _ []time.Duration) bool { return m.cfg.Order != sched.FinishSoonest || unused(p) })
 }

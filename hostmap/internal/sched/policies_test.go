@@ -66,7 +66,7 @@ func (m *model) room(p place, cost int) int {
 	if m.paused[p.key] > m.now {
 		return 0
 	}
-	room := m.limit(p.key) - count(m.running, at(p))
+	room := min(m.limit(p.key)-count(m.running, at(p)), m.reachRoom(p))
 	if m.interval(p.key) > 0 {
 		burst := m.burst(p.key)
 		room = min(room, (burst-m.bucket(p).owed)/min(max(cost, 1), burst))
@@ -179,6 +179,7 @@ func (x *script) resume() {
 	key := x.key()
 	delete(x.m.paused, key)
 	delete(x.m.quotas, key)
+	delete(x.m.outages, key)
 	x.change(key, (*policy.Host).Resume)
 }
 
@@ -189,6 +190,10 @@ func (x *script) report() {
 	}
 	it := &x.m.running[i]
 	f := policy.Feedback{Pause: x.ticks(8) - 6*tick, Remaining: x.rng.IntN(5) - 1, Reset: x.ticks(30) - 5*tick}
+	if f.Outcome = policy.Unreachable; x.rng.IntN(4) == 0 {
+		f.Outcome = policy.Outcome(x.rng.IntN(3))
+	}
+	x.m.heard(*it, f.Outcome)
 	it.reported, it.toldQuota = true, f.Reset > 0 && f.Remaining >= 0
 	x.m.paused[it.key] = max(x.m.paused[it.key], x.m.now+f.Pause)
 	if it.toldQuota {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -19,44 +20,52 @@ const tick = time.Millisecond
 // A script feeds the same random events to a scheduler and to the model.
 type script struct {
 	*testing.T
-	rng      *rand.Rand
-	s        *sched.Scheduler[int]
-	fleet    *fleet.Fleet[int] // if not nil, each start is asked for first
-	m        *model
-	keys     []string
-	tickets  []*sched.Ticket[int]
-	asks     []ask
-	features bool // priorities, rules, pauses and time
-	starts   int
+	rng              *rand.Rand
+	s                *sched.Scheduler[int]
+	fleet            *fleet.Fleet[int] // if not nil, each start is asked for first
+	m                *model
+	keys             []string
+	tickets          []*sched.Ticket[int]
+	asks             []ask
+	features         bool // priorities, rules, pauses and time
+	starts, refusals int
 }
 
 func TestMatchesPlainScan(t *testing.T) {
-	for _, mode := range []string{"caps", "features", "fleet"} {
+	for _, mode := range []string{"caps", "features", "fleet", "outages", "fleet outages"} {
 		t.Run(mode, func(t *testing.T) {
-			starts := 0
+			starts, refusals := 0, 0
 			for seed := range uint64(100) {
-				t.Run(fmt.Sprint("seed", seed), func(t *testing.T) { starts += runScript(t, mode, seed) })
+				t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
+					x := runScript(t, mode, seed)
+					starts, refusals = starts+x.starts, refusals+x.refusals
+				})
 			}
-			if starts < 3000 {
-				t.Errorf("only %d starts: the scripts prove little", starts)
+			t.Logf("%d starts and %d refusals", starts, refusals)
+			if starts < 3000 || strings.HasSuffix(mode, "outages") && refusals < 100 {
+				t.Error("the scripts prove little")
 			}
 		})
 	}
 }
 
-func runScript(t *testing.T, mode string, seed uint64) (starts int) {
+func runScript(t *testing.T, mode string, seed uint64) *script {
 	rng := rand.New(rand.NewPCG(seed, 1))
 	x := &script{T: t, rng: rng, features: mode != "caps"}
 	cfg := sched.Config{Config: policy.Config{Global: 1 + rng.IntN(8), PerHost: 1 + rng.IntN(3)}}
 	x.keys = []string{"a.x.org", sched.LongKey, "c.x.org", "x.org:1", "e.y.org", "f.f.x.org:2", "org", "h"}[:2+rng.IntN(7)]
 	events := []func(){x.arrive, x.arrive, x.arriveBatch, x.finish, x.finish, x.finish, x.finish, x.withdraw}
 	if x.features {
-		cfg.Order, cfg.Interval = sched.Order(rng.IntN(3)), time.Duration(rng.IntN(2)*rng.IntN(6))*tick
+		cfg.Order, cfg.Interval = sched.Order(rng.IntN(4)), time.Duration(rng.IntN(2)*rng.IntN(6))*tick
 		cfg.Burst = rng.IntN(4)
 		events = append(events, x.advance, x.advance, x.advance, x.setRule, x.setPattern, x.setLimits, x.pause, x.resume, x.report, x.report)
 	}
+	if strings.HasSuffix(mode, "outages") {
+		cfg.GiveUpAfter, x.keys = time.Duration(1+rng.IntN(8))*time.Second/2, x.keys[:2]
+		events = append(events, x.request, x.request, x.leap, x.leap)
+	}
 	x.s, x.m = sched.New[int](cfg), newModel(cfg)
-	if mode == "fleet" {
+	if strings.HasPrefix(mode, "fleet") {
 		x.fleet = fleet.New(x.s)
 		events = append(events, x.answer, x.answer, x.answer, x.answer, x.answer)
 	}
@@ -64,9 +73,10 @@ func runScript(t *testing.T, mode string, seed uint64) (starts int) {
 		events[rng.IntN(len(events))]()
 		x.m.forget()
 		x.dispatch()
+		x.refuse()
 		x.compare()
 	}
-	return x.starts
+	return x
 }
 
 func (x *script) key() string { return x.keys[x.rng.IntN(len(x.keys))] }
@@ -153,7 +163,10 @@ func (x *script) withdraw() {
 	if len(x.tickets) == 0 {
 		return
 	}
-	id := max(0, len(x.tickets)-1-x.rng.IntN(12))
+	x.withdrawTicket(max(0, len(x.tickets)-1-x.rng.IntN(12)))
+}
+
+func (x *script) withdrawTicket(id int) {
 	var want []int
 	x.m.waiting = slices.DeleteFunc(x.m.waiting, func(it item) bool {
 		if it.ticket == id {
@@ -175,9 +188,11 @@ func (x *script) withdraw() {
 	}
 }
 
-// advance also checks that nothing could have started before the next alarm.
-func (x *script) advance() {
-	to, alarm := x.m.now+x.ticks(6), x.s.NextAlarm()
+func (x *script) advance() { x.advanceBy(x.ticks(6)) }
+
+// advanceBy also checks that nothing could have started, or been refused, before the next alarm.
+func (x *script) advanceBy(d time.Duration) {
+	to, alarm := x.m.now+d, x.s.NextAlarm()
 	if x.fleet != nil {
 		alarm = min(alarm, x.fleet.NextAlarm())
 	}
@@ -185,6 +200,9 @@ func (x *script) advance() {
 		x.m.now = quiet
 		if it, ok := x.m.next(); ok {
 			x.Fatalf("%v can start at %d, before the alarm", it, quiet)
+		}
+		if count(x.m.waiting, x.m.refuses) > 0 {
+			x.Fatalf("a refusal is due at %d, before the alarm", quiet)
 		}
 	}
 	x.m.now = to
@@ -201,6 +219,9 @@ func (x *script) dispatch() {
 			lane = x.s.Next()
 		} else if a = x.fleet.Next(); a != nil {
 			lane = a.Lane
+		}
+		if lane != nil {
+			x.m.chosen = place{lane.Level(), lane.Key()}
 		}
 		want, ok := x.m.next()
 		switch {

@@ -1,0 +1,119 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+// A reachStep is some events at one time, and what the host then allows.
+//
+// An event is a verb and a slot's name. "+" starts the slot and "-" ends it. "!",
+// "=" and "~" report Unreachable, Served and Overloaded, and "?" NoOutcome. A name
+// that begins with T is a task's.
+type reachStep struct {
+	second          time.Duration
+	events          string
+	requests, tasks string // how many may start, or "refused"
+	due             time.Duration
+}
+
+func TestReach(t *testing.T) {
+	const fail, idle = "+a !a -a ", -1
+	down := []reachStep{{0, fail + fail + fail, "0", "0", 10}}
+	for name, steps := range map[string][]reachStep{
+		"three in a row": {
+			{0, fail + fail, "4", "4", 300},
+			{1, "+a =a -a", "4", "4", idle},
+			{2, fail + fail + "+a ~a -a " + fail + fail, "4", "4", 302},
+			{3, "+a ?a -a +a -a", "4", "4", 303},
+			{4, fail, "0", "0", 14},
+		},
+		"gaps double, and then it gives up": slices.Concat(down, []reachStep{
+			{1, "", "1", "1", 10},
+			{1, "+a", "0", "1", 10},
+			{2, "!a -a", "0", "0", 10},
+			{3, "", "0", "0", 10},
+			{4, fail, "0", "0", 10},
+			{9, fail, "0", "0", 10},
+			{10, "", "refused", "refused", 309},
+			{17, "", "1", "1", 309},
+			{17, "+T", "1", "refused", 317},
+			{17, "+a", "refused", "refused", 317},
+			{18, "=a", "3", "3", idle},
+		}),
+		"a late failure widens no gap": {
+			{0, "+a +b +c +d !a !b !c -a -b -c", "0", "0", 10},
+			{1, "!d -d", "1", "1", 10},
+		},
+		"a try that tells nothing is passed on": slices.Concat(down, []reachStep{
+			{1, "+a +T", "0", "0", 10},
+			{1, "?a -T", "1", "1", 10},
+			{1, "-a +b -b", "1", "1", 10},
+		}),
+		"tasks wait while the host may be going down": {
+			{0, "+a +b +c", "1", "4", idle},
+			{0, "!a -a", "2", "0", 300},
+			{0, "-b", "3", "4", 300},
+			{0, "+b", "2", "0", 300},
+			{0, "=b", "2", "4", idle},
+		},
+		"resume": slices.Concat(down, []reachStep{
+			{1, "+a resume", "3", "4", idle},
+			{1, "!a -a " + fail, "4", "4", 301},
+		}),
+		"forgotten without work": slices.Concat(down, []reachStep{
+			{299, "", "1", "1", 300},
+			{300, "", "4", "4", idle},
+		}),
+		"not forgotten during a try": slices.Concat(down, []reachStep{
+			{1, "+a", "0", "1", 10},
+			{400, "", "refused", "1", idle},
+			{400, "!a -a", "refused", "refused", 700},
+		}),
+	} {
+		t.Run(name, func(t *testing.T) { playReach(t, steps) })
+	}
+}
+
+func playReach(t *testing.T, steps []reachStep) {
+	settings := Settings{Config: Config{Global: 20, PerHost: 4, GiveUpAfter: 10 * time.Second}}
+	h, marks, lanes := settings.NewHost("a"), map[string]*Mark{}, []Lane{{Level: 0}, {Level: 1}}
+	outcomes := map[byte]Outcome{'!': Unreachable, '=': Served, '~': Overloaded, '?': NoOutcome}
+	for i, step := range steps {
+		now := step.second * time.Second
+		for event := range strings.FieldsSeq(step.events) {
+			name := event[1:]
+			l := &lanes[strings.Count(name, "T")]
+			switch event[0] {
+			case 'r':
+				h.Resume()
+			case '+':
+				l.Running, marks[name] = l.Running+1, new(Mark)
+				h.Start(now, *l, marks[name])
+			case '-':
+				l.Running--
+				h.Finish(now, *l, marks[name])
+			default:
+				h.Report(now, Report{Feedback: Feedback{Outcome: outcomes[event[0]]}}, marks[name])
+			}
+		}
+		allowed := func(l Lane) string {
+			v := h.Allow(now, l)
+			if errors.Is(v.Refuse, ErrHostDown) && v.Room(now) == 0 {
+				return "refused"
+			}
+			return fmt.Sprint(v.Room(now))
+		}
+		got := reachStep{step.second, step.events, allowed(lanes[0]), allowed(lanes[1]), -1}
+		if due := h.Due(now); due != Never {
+			got.due = due / time.Second
+		}
+		if got != step {
+			t.Fatalf("step %d: %#v, want %#v", i, got, step)
+		}
+	}
+}
