@@ -44,6 +44,7 @@ func TestLightTrafficLeavesTheCapAlone(t *testing.T) {
 		l := testkit.Limiter(t, hostmap.Config{MaxPerHost: 64})
 		for range 300 {
 			equal(t, "the peak", serve(t, l, 4), 4)
+			equal(t, "the peak alone", serve(t, l, 1), 1)
 		}
 		equal(t, "hosts with something learned", len(l.Hosts()), 0)
 		for range 300 {
@@ -81,11 +82,38 @@ func TestLearnedCapIsForgotten(t *testing.T) {
 		}
 		time.Sleep(5*time.Minute - 1)
 		equalSlices(t, "the caps", []int{l.Hosts()["plain"].Limit, l.Hosts()["ruled"].Limit}, 3, 4)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		equalSlices(t, "hosts, and the ruled one's cap", []int{len(l.Hosts()), l.Hosts()["ruled"].Limit}, 1, 5)
 
 		answer(t, l, "ruled", overloaded)
 		l.SetRule("ruled", hostmap.Rule{Limit: 9})
 		equal(t, "the cap under a new rule", l.Hosts()["ruled"].Limit, 9)
+	})
+}
+
+func TestLoneCallerRecoversFromAnOutage(t *testing.T) {
+	for _, perHost := range []int{1, 4} {
+		synctest.Test(t, func(t *testing.T) {
+			l := testkit.Limiter(t, hostmap.Config{PerHost: perHost, MaxPerHost: 64})
+			serve(t, l, 1)
+			for range 30 {
+				answer(t, l, "a", overloaded)
+			}
+			for range 300 {
+				serve(t, l, 1)
+			}
+			equal(t, "the gap", l.Hosts()["a"].Interval, 0)
+		})
+	}
+}
+
+func TestCapFarAboveTheLoadFallsAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := testkit.Limiter(t, hostmap.Config{Global: 1000, PerHost: 1000, MaxPerHost: 1000})
+		for range 9 {
+			defer acquire(t, l, "a").Release()
+		}
+		answer(t, l, "a", overloaded)
+		equal(t, "the cap", l.Hosts()["a"].Limit, 20)
 	})
 }

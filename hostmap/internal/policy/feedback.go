@@ -31,8 +31,7 @@ type Report struct {
 	Feedback
 	Running int // the host's requests, this one included
 
-	Waiting bool // some of the host's work waits
-	Crowd   int  // the most that run on a level where work waits
+	Crowd int // the most that run on a level where work waits
 }
 
 // A Mark is what the policies note about one slot. It begins as the zero value.

@@ -19,6 +19,7 @@ type ladder struct {
 	unit          time.Duration // what the gaps are multiples of
 
 	falling   bool // there has been no step up since the last refusal
+	run       int  // its further refusals so far
 	refusedAt Time
 	streak    int     // successes on the trusted rung or above, since then
 	credit    float64 // towards the next rung above that
@@ -46,8 +47,11 @@ const (
 
 	provenStreak = 3
 
+	// A longer run is an outage, and says no more about the right gap.
+	longestTellingRun = 4
+
 	// Each further refusal of a run puts off the next try by this part of a rung.
-	runPenalty = 0.25
+	runPenalty, mostPenalty = 0.25, 8
 )
 
 // limit returns the cap, which is at most ceiling.
@@ -83,7 +87,7 @@ func (d *ladder) refused(now Time, limit int, latency time.Duration) {
 
 func (d *ladder) beginFall() {
 	d.rung--
-	d.trusted, d.credit = d.rung, 0
+	d.trusted, d.credit, d.run = d.rung, 0, 0
 	// A gap is the remedy only if the host refuses a request that follows a
 	// success. If several in a row got through, it was just busy with others.
 	if d.rung == 0 && d.streak >= provenStreak {
@@ -94,13 +98,14 @@ func (d *ladder) beginFall() {
 }
 
 func (d *ladder) fallOn() {
-	d.credit -= runPenalty
+	d.run++
+	d.credit = max(d.credit-runPenalty, -mostPenalty)
 	switch {
 	case d.rung > 0:
 		d.rung--
 	case d.gap() < maxGap:
 		d.rung -= runRungs
-		if d.trusted < 1 {
+		if d.trusted < 1 && d.run <= longestTellingRun {
 			d.trusted -= runTrustedRungs
 		}
 	}

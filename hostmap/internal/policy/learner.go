@@ -18,6 +18,7 @@ type lessons struct {
 	ladder  ladder
 	probe   probe
 	latency mean // of the requests that were served
+	peak    int  // the most that have run on one level
 }
 
 // ceiling returns the most that a learned cap may be.
@@ -49,6 +50,7 @@ func (c *learner) restrict(h *Host, now Time, l Lane, v Verdict) Verdict {
 
 func (c *learner) started(_ *Host, now Time, l Lane, _ *Mark) {
 	c.start(now)
+	c.peak = max(c.peak, l.Running)
 	*c.lastStart.at(l.Level) = now
 }
 
@@ -59,10 +61,12 @@ func (c *learner) reported(h *Host, now Time, r Report, m *Mark) {
 	latency := max(now-m.at, time.Microsecond)
 	switch r.Outcome {
 	case Overloaded:
-		c.ladder.refused(now, limit, cmp.Or(c.latency.value, latency))
+		// A cap far above any load would take as many refusals to have an effect.
+		c.ladder.refused(now, min(limit, 2*c.peak+4), cmp.Or(c.latency.value, latency))
 	case Served:
 		c.latency.add(latency)
-		heldBack := r.Waiting && (r.Crowd >= limit || c.ladder.gap() > 0)
+		// A gap also holds back a lone caller, who is never waiting when it reports.
+		heldBack := r.Crowd >= limit || c.ladder.gap() > 0
 		if heldBack && limit == top {
 			c.ladder.served(m.at, h.ceiling())
 		}

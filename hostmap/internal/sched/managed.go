@@ -21,7 +21,7 @@ func (s *Scheduler[W]) Report(l *Lane[W], f policy.Feedback, m *policy.Mark) {
 	r := policy.Report{Feedback: f, Running: l.Running}
 	for other := range l.host.lanes {
 		if other.Waiting > 0 {
-			r.Waiting, r.Crowd = true, max(r.Crowd, other.Running)
+			r.Crowd = max(r.Crowd, other.Running)
 		}
 	}
 	s.manage(l.host).Report(s.now, r, m)
