@@ -74,7 +74,8 @@ func TestOneTryAtATime(t *testing.T) {
 		time.Sleep(time.Minute)
 		s.want("a1")
 		s.wantStart("a1", time.Second)
-		s.finish("a1") // it told nothing, so the try passes on
+		s.finish("a1")          // it told nothing, so the try passes on
+		time.Sleep(time.Second) // the gap after a try that told nothing
 		s.want("a2")
 	})
 }

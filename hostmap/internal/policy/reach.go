@@ -23,7 +23,8 @@ type reach struct {
 	outage
 }
 
-// An outage is a run of failures. The times are set once the host is down.
+// An outage is a run of failures. since is the time of the one that brought the
+// host down, or else of the last.
 type outage struct {
 	failures       int
 	since, nextTry Time
@@ -42,9 +43,10 @@ func (r *reach) restrict(h *Host, now Time, l Lane, v Verdict) Verdict {
 	}
 	if !r.down() {
 		// The requests in flight may be about to bring the host down. A task that
-		// started now would then hold its slot while it waited to be a try.
+		// started now would then hold its slot while it waited to be a try. But
+		// those requests may never report, so the task waits only for a moment.
 		if l.Level > 0 && r.failures > 0 && r.failures+r.unanswered >= failuresToBeDown {
-			v.Starts = 0
+			v.NotBefore = max(v.NotBefore, r.nextTry)
 		}
 		return v
 	}
@@ -72,7 +74,7 @@ func (r *reach) started(_ *Host, now Time, l Lane, m *Mark) {
 
 func (r *reach) reported(_ *Host, now Time, report Report, m *Mark) {
 	wasTry := m.try
-	r.settle(0, m)
+	r.settle(now, 0, m)
 	switch {
 	case report.Outcome == Served || report.Outcome == Overloaded:
 		r.outage = outage{}
@@ -88,14 +90,18 @@ func (r *reach) reported(_ *Host, now Time, report Report, m *Mark) {
 func (r *reach) finished(_ *Host, now Time, l Lane, m *Mark) {
 	r.finish(now)
 	if !m.reported {
-		r.settle(l.Level, m)
+		r.settle(now, l.Level, m)
 	}
 }
 
-// settle notes that a slot will tell nothing more.
-func (r *reach) settle(level int, m *Mark) {
+// settle notes that a slot will tell nothing more. A request's try is followed by
+// a gap even if it told nothing, as when its caller gave up first.
+func (r *reach) settle(now Time, level int, m *Mark) {
 	if level == 0 {
 		r.unanswered--
+	}
+	if m.try && level == 0 && r.down() {
+		r.nextTry = After(now, r.gap)
 	}
 	if m.try {
 		i := slices.Index(r.trying, level)

@@ -49,17 +49,21 @@ func TestReach(t *testing.T) {
 			{0, "+a +b +c +d !a !b !c -a -b -c", "0", "0", 10},
 			{1, "!d -d", "1", "1", 10},
 		},
-		"a try that tells nothing is passed on": slices.Concat(down, []reachStep{
+		"a try that tells nothing repeats the gap": slices.Concat(down, []reachStep{
+			{1, "+T -T", "1", "1", 10},
 			{1, "+a +T", "0", "0", 10},
-			{1, "?a -T", "1", "1", 10},
-			{1, "-a +b -b", "1", "1", 10},
+			{1, "?a -T", "0", "0", 10},
+			{2, "-a", "1", "1", 10},
+			{2, "+b -b", "0", "0", 10},
+			{3, "", "1", "1", 10},
 		}),
 		"tasks wait while the host may be going down": {
 			{0, "+a +b +c", "1", "4", idle},
 			{0, "!a -a", "2", "0", 300},
 			{0, "-b", "3", "4", 300},
 			{0, "+b", "2", "0", 300},
-			{0, "=b", "2", "4", idle},
+			{1, "", "2", "4", 300},
+			{1, "=b", "2", "4", idle},
 		},
 		"resume": slices.Concat(down, []reachStep{
 			{1, "+a resume", "3", "4", idle},

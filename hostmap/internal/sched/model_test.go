@@ -23,6 +23,7 @@ type model struct {
 	buckets  map[place]bucket
 	quotas   map[string][]allowance // all that were ever reported
 	outages  map[string]outage
+	lastTry  map[string]policy.Time // when it ended
 	lastWork map[string]policy.Time
 	held     map[place][]time.Duration // how long each slot was kept
 	chosen   place                     // see backlog
@@ -62,7 +63,7 @@ func newModel(cfg sched.Config) *model {
 		cfg: cfg, rules: map[string]policy.Rule{}, paused: map[string]policy.Time{},
 		unheard: map[string]int{}, patterns: map[string]policy.Rule{}, buckets: map[place]bucket{}, quotas: map[string][]allowance{},
 		parked: map[place]policy.Time{}, asked: map[place]int{}, outdated: map[place]bool{},
-		outages: map[string]outage{}, lastWork: map[string]policy.Time{}, held: map[place][]time.Duration{},
+		outages: map[string]outage{}, lastTry: map[string]policy.Time{}, lastWork: map[string]policy.Time{}, held: map[place][]time.Duration{},
 	}
 	for i := range m.levels {
 		m.levels[i].maxAsking = maxAsking

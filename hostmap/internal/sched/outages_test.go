@@ -33,14 +33,14 @@ func (m *model) reachRoom(p place) int {
 	}
 	if len(o) < 3 {
 		silent := count(m.running, func(it item) bool { return it.place == place{0, p.key} && !it.reported })
-		if p.level > 0 && len(o)+silent >= 3 {
+		if p.level > 0 && len(o)+silent >= 3 && m.now < o[len(o)-1]+time.Second {
 			return 0
 		}
 		return math.MaxInt
 	}
 	gap := min(time.Second<<min(len(o)-3, 6), time.Minute)
 	trying := count(m.running, func(it item) bool { return it.place == p && it.try && !it.reported }) > 0
-	if trying || m.now < o[len(o)-1]+gap {
+	if trying || m.now < max(o[len(o)-1], m.lastTry[p.key])+gap {
 		return 0
 	}
 	return 1
@@ -51,6 +51,9 @@ func (m *model) refuses(it item) bool {
 }
 
 func (m *model) heard(it item, o policy.Outcome) {
+	if it.try && it.level == 0 {
+		m.lastTry[it.key] = m.now
+	}
 	switch {
 	case m.cfg.GiveUpAfter == 0 || o == policy.NoOutcome:
 	case o != policy.Unreachable:

@@ -122,6 +122,9 @@ func (m *model) remaining(key string) (least int, found bool) {
 }
 
 func (m *model) ended(it item) {
+	if !it.reported {
+		m.heard(it, policy.NoOutcome)
+	}
 	if it.level == 0 && !it.toldQuota {
 		for i, a := range m.quotas[it.key] {
 			m.quotas[it.key][i].remaining = max(a.remaining-1, 0)
