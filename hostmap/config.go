@@ -30,14 +30,15 @@ type Config struct {
 	// Order chooses among waiters of equal priority whose hosts have room.
 	Order Order
 
-	// MaxWaiting is how many Acquire callers may wait for one key. One more is
-	// refused at once with ErrQueueFull. Zero means no bound. It does not
-	// apply to tasks. With a Coordinator, a burst can add up to PerHost more,
-	// before the fleet has answered.
+	// MaxWaiting bounds the queue of each key. When so many wait, one more Acquire
+	// or [Queue.Add] is refused at once with ErrQueueFull. Requests and tasks are
+	// counted apart, and Map and Stream are never refused. Zero means no bound.
+	// With a Coordinator, a burst can add up to PerHost more, before the fleet has
+	// answered.
 	MaxWaiting int
 
 	// Observe, if set, is told of each Event, with the context that was given
-	// to Acquire, Map or Stream. It is called from many goroutines at once, and
+	// to Acquire, Map, Stream or NewQueue. It is called from many goroutines at once, and
 	// outside the limiter's lock, so it may call the limiter. It has returned by
 	// the time that the Acquire, Release, Map or loop behind the event returns.
 	// If it panics, that call panics, and no slot is lost. When the end of a
@@ -73,6 +74,13 @@ type Config struct {
 	// Once the host has been down for GiveUpAfter, its work is refused with
 	// ErrHostDown, except that one request or task still tries it after each gap.
 	GiveUpAfter time.Duration
+
+	// MaxTasks is the global cap for tasks, on each of their levels. Zero means
+	// Global. Raise it if tasks spend time on other things than requests: a task
+	// keeps its slot while it sleeps before a retry, or waits for a paused host,
+	// so a few such hosts can fill every slot. Requests are still capped by Global,
+	// and each host's tasks by its own cap.
+	MaxTasks int
 }
 
 // Order says which host goes next when several have both waiters and room.
@@ -101,7 +109,8 @@ const (
 func (c *Config) inner() admit.Config {
 	inner := admit.Config{
 		Sched: sched.Config{
-			Order: sched.Order(c.Order),
+			Order:    sched.Order(c.Order),
+			MaxTasks: c.MaxTasks,
 			Config: policy.Config{
 				Global:      cmp.Or(max(c.Global, 0), DefaultGlobal),
 				PerHost:     cmp.Or(max(c.PerHost, 0), DefaultPerHost),

@@ -13,7 +13,7 @@ import (
 type Event struct {
 	Kind EventKind
 	Key  string
-	Task bool // a Map or Stream task, not an Acquire
+	Task bool // a task of Map, Stream or Queue, not an Acquire
 
 	// Waited is the time from arrival to admission or refusal. Held is the time
 	// from admission to release, and is set for Released alone.

@@ -55,6 +55,6 @@ func streamOf[T, R any](ctx context.Context, l *Limiter, window int, items iter.
 	}
 	s := batch.Stream[T, R]{Items: items, Key: key, Task: task, Window: window, Ordered: ordered}
 	return func(yield func(T, Result[R]) bool) {
-		s.Run(ctx, l.coreOrNew(), func(item T, value R, err error) bool { return yield(item, Result[R]{value, err}) })
+		s.Run(ctx, l.coreOrNew(), withResult(yield))
 	}
 }

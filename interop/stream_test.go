@@ -12,7 +12,7 @@ import (
 	"github.com/hostlimit/hostlimit/internal/testkit"
 )
 
-const streamed = 3 * million
+const streamed = million
 
 func distinctHosts(yield func(string) bool) {
 	for i := 0; i < streamed && yield("host"+strconv.Itoa(i)+".example"); {
@@ -39,6 +39,23 @@ func BenchmarkStream(b *testing.B) {
 			emit(r.Value)
 		}
 	})
+	bench("hostlimit-Queue", func(emit func(int)) {
+		q, input := hostmap.NewQueue(ctx, nil, itself, nothing), make(chan struct{})
+		go func() {
+			defer close(input)
+			for item := range distinctHosts {
+				_ = q.Add(ctx, item)
+			}
+		}()
+		left := streamed
+		for _, r := range q.UntilClosed() {
+			emit(r.Value)
+			if left--; left == 0 {
+				q.Close()
+			}
+		}
+		<-input
+	})
 	bench("conc", func(emit func(int)) {
 		s := stream.New().WithMaxGoroutines(global)
 		for item := range distinctHosts {
@@ -56,7 +73,7 @@ func BenchmarkStream(b *testing.B) {
 	})
 }
 
-// BenchmarkMemoryStream weighs the heap 30 times along the way. A task does it,
+// BenchmarkMemoryStream weighs the heap ten times along the way. A task does it,
 // and holds up the others meanwhile, so that the window fills with waiting hosts.
 func BenchmarkMemoryStream(b *testing.B) {
 	var peak int64
@@ -64,7 +81,7 @@ func BenchmarkMemoryStream(b *testing.B) {
 		before, l := testkit.LiveHeap(), hostmap.NewLimiter(hostmap.Config{Global: 1})
 		done := 0
 		for range hostmap.Stream(context.Background(), l, 0, distinctHosts, itself, func(context.Context, string) (int, error) {
-			if done++; done%100_000 == 1 {
+			if done++; done%100_000 == 1 && done < streamed-10_000 {
 				testkit.Await(b, "the window is full", func() bool { return l.Stats().TasksWaiting == 9999 })
 				peak = max(peak, testkit.LiveHeap()-before)
 			}

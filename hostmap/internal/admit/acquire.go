@@ -34,16 +34,10 @@ func (l *Limiter) acquire(ctx context.Context, key string, since time.Duration) 
 	// the ticket grants it at once.
 	c := &caller{answered: make(chan struct{})}
 	c.ticket.Owner, c.ticket.Since, c.ticket.Cost = c, since, terms.Cost
-	l.mu.Lock()
-	l.catchUpLocked()
-	ln := l.sched.Lane(0, key)
-	if l.queueFullLocked(ln) {
-		err := l.refusalLocked(ln, ErrQueueFull)
-		l.dispatchAndUnlock(nil)
-		return Slot{}, err
+	full := l.Enqueue(&c.ticket, 0, key, terms.Priority, true)
+	if full != nil {
+		return Slot{}, full
 	}
-	l.sched.Enqueue(ln, &c.ticket, terms.Priority, l.sched.Arrive(1))
-	l.dispatchAndUnlock(nil)
 	return l.await(ctx, c, key)
 }
 

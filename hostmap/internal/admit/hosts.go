@@ -66,6 +66,13 @@ func (l *Limiter) Resume(key string) {
 	}
 }
 
+// TaskLimit returns the global cap of each level of tasks.
+func (l *Limiter) TaskLimit() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.sched.LevelLimit(1)
+}
+
 // Usage returns the totals.
 func (l *Limiter) Usage() sched.Usage {
 	l.mu.Lock()

@@ -32,13 +32,19 @@ func (l *Limiter) EnqueueAll(a Arrival) {
 	l.dispatchAndUnlock(nil)
 }
 
-// Enqueue queues a ticket that has one item.
-func (l *Limiter) Enqueue(t *Ticket, level int, key string, terms Terms) {
-	t.Since, t.Cost = l.Stamp(), terms.Cost
+// Enqueue queues a ticket that has one item. If it is bounded by MaxWaiting and
+// its lane is full, the refusal is returned, and the ticket's owner is not told.
+func (l *Limiter) Enqueue(t *Ticket, level int, key string, priority int, bounded bool) (full *RefusalError) {
 	l.mu.Lock()
 	l.catchUpLocked()
-	l.sched.Enqueue(l.sched.Lane(level, key), t, terms.Priority, l.sched.Arrive(1))
+	ln := l.sched.Lane(level, key)
+	if bounded && l.queueFullLocked(ln) {
+		full = l.refusalLocked(ln, ErrQueueFull)
+	} else {
+		l.sched.Enqueue(ln, t, priority, l.sched.Arrive(1))
+	}
 	l.dispatchAndUnlock(nil)
+	return full
 }
 
 // Withdraw refuses the ticket's waiting items. It races with their start, and

@@ -11,7 +11,7 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/admit"
 )
 
-// A batch is the tasks of one call of Map, or of one loop over a Stream.
+// A batch is the tasks of one call of Map, of one loop over a Stream, or of a Queue.
 type batch struct {
 	limiter *admit.Limiter
 	parent  context.Context // the caller's
@@ -24,9 +24,10 @@ type batch struct {
 
 	// unsettled counts the items that have been queued and are neither run nor
 	// refused yet. A goroutine that settles items counts them off as it ends.
-	unsettled sync.WaitGroup
-	failure   atomic.Pointer[admit.Failure] // the first
-	stopOnce  sync.Once
+	unsettled   sync.WaitGroup
+	failure     atomic.Pointer[admit.Failure] // the first
+	windingDown atomic.Bool                   // no more tasks may start, though their context lives
+	stopOnce    sync.Once
 
 	// See worker.release. maxObserving is zero without an observer.
 	observing    atomic.Int64
@@ -64,7 +65,7 @@ func (b *batch) init(ctx context.Context, l *admit.Limiter, s source) {
 	b.level, b.terms = outer+1, admit.TermsOf(ctx)
 	b.ctx, b.cancel = context.WithCancel(context.WithValue(ctx, levelKey{l}, b.level))
 	if l.Observed() {
-		b.maxObserving = int64(max(l.Usage().Limit, 16))
+		b.maxObserving = int64(max(l.TaskLimit(), 16))
 	}
 }
 
@@ -79,6 +80,8 @@ func (b *batch) ended() error {
 		return admit.WhyEnded(b.parent)
 	case b.ctx.Err() != nil:
 		return admit.WhyEnded(b.ctx)
+	case b.windingDown.Load():
+		return errClosed
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ type entry[T, R any] struct {
 	ticket   admit.Ticket
 	pipeline *pipeline[T, R]
 	input    T
+	priority int
 
 	// These are set before the entry is settled, and read after.
 	value R
@@ -26,7 +27,14 @@ func (e *entry[T, R]) Admit(g admit.Grant)    { go e.pipeline.work(e, g) }
 func (e *entry[T, R]) Refuse(r admit.Refusal) { e.pipeline.refuse(r) }
 func (e *entry[T, R]) belongsTo() *batch      { return &e.pipeline.batch }
 
+func (e *entry[T, R]) terms() admit.Terms {
+	return admit.Terms{Priority: e.priority, Cost: e.ticket.Cost}
+}
+
 func (e *entry[T, R]) run(ctx context.Context, _ int) {
+	if e.terms() != e.pipeline.terms {
+		ctx = admit.WithTerms(ctx, e.terms())
+	}
 	e.value, e.err = e.pipeline.task(ctx, e.input)
 	e.pipeline.settle(e)
 }

@@ -34,28 +34,34 @@ func (p *pipeline[T, R]) init(ctx context.Context, l *admit.Limiter, task Task[T
 	p.watch()
 }
 
-// addLocked accepts an item. The caller must go on to enqueue it.
-func (p *pipeline[T, R]) addLocked(input T) *entry[T, R] {
-	e := &entry[T, R]{pipeline: p, input: input}
-	e.ticket.Owner = e
-	p.unsettled.Add(1)
-	p.count++
-	p.added.push(e)
+func (p *pipeline[T, R]) newEntry(input T, terms admit.Terms) *entry[T, R] {
+	e := &entry[T, R]{pipeline: p, input: input, priority: terms.Priority}
+	e.ticket.Owner, e.ticket.Cost = e, terms.Cost
 	return e
 }
 
-func (p *pipeline[T, R]) enqueue(e *entry[T, R], key string) {
+// addLocked accepts an entry. The caller must go on to enqueue it.
+func (p *pipeline[T, R]) addLocked(e *entry[T, R]) {
+	p.unsettled.Add(1)
+	p.count++
+	p.added.push(e)
+}
+
+// enqueue sees to it that e is settled, unless it is bounded by MaxWaiting and
+// there is no place for it.
+func (p *pipeline[T, R]) enqueue(e *entry[T, R], key string, bounded bool) *admit.RefusalError {
+	e.ticket.Since = p.limiter.Stamp()
 	cause := p.ended()
 	if cause != nil { // queuing would use up a start
-		e.ticket.Since = p.limiter.Stamp()
 		p.refuse(admit.Refusal{Ticket: &e.ticket, Err: &admit.RefusalError{Key: key, Cause: cause}})
-		return
+		return nil
 	}
-	p.limiter.Enqueue(&e.ticket, p.level, key, p.terms)
+	full := p.limiter.Enqueue(&e.ticket, p.level, key, e.priority, bounded)
 	cause = p.ended()
 	if cause != nil { // see stopIfEnded
 		p.limiter.Withdraw(&e.ticket, cause)
 	}
+	return full
 }
 
 func (p *pipeline[T, R]) settle(e *entry[T, R]) {
@@ -79,8 +85,8 @@ func (p *pipeline[T, R]) output() *list[T, R] {
 }
 
 // nextLocked waits for an entry to yield. It returns nil after a failure, and when
-// the pipeline is empty and is closed or has ended.
-func (p *pipeline[T, R]) nextLocked() *entry[T, R] {
+// the pipeline is empty and is closed, has ended, or is to run only untilIdle.
+func (p *pipeline[T, R]) nextLocked(untilIdle bool) *entry[T, R] {
 	for p.failure.Load() == nil {
 		e := p.output().head
 		if e != nil && e.settled {
@@ -88,7 +94,7 @@ func (p *pipeline[T, R]) nextLocked() *entry[T, R] {
 			p.count--
 			return e
 		}
-		if p.count == 0 && (p.closed || p.ctx.Err() != nil) {
+		if p.count == 0 && (untilIdle || p.closed || p.ctx.Err() != nil) {
 			break
 		}
 		p.changed.Wait()
@@ -97,6 +103,29 @@ func (p *pipeline[T, R]) nextLocked() *entry[T, R] {
 	// either it was counted above, or it is turned away.
 	p.closed = true
 	return nil
+}
+
+// drain yields what next returns, and leaves nothing running however the loop
+// ends. stopInput must close the pipeline.
+func (p *pipeline[T, R]) drain(next func() *entry[T, R], yield func(T, R, error) bool, stopInput func()) {
+	unwatch := context.AfterFunc(p.ctx, p.wake)
+	defer func() {
+		unwatch()
+		p.cancel()
+		stopInput()
+		p.wait()
+	}()
+	e := next()
+	for e != nil && yield(e.input, e.value, e.err) {
+		e = next()
+	}
+}
+
+func (p *pipeline[T, R]) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	p.changed.Signal()
 }
 
 func (p *pipeline[T, R]) withdraw(cause error) {

@@ -24,7 +24,7 @@ func (s Stream[T, R]) Run(ctx context.Context, l *admit.Limiter, yield func(T, R
 	f.roomMade.L = &f.mu
 	f.init(ctx, l, s.Task, s.Ordered)
 	f.puller.Go(f.pull)
-	f.drain(yield)
+	f.drain(f.next, yield, f.stopInput)
 	f.repeatFailure()
 }
 
@@ -61,13 +61,14 @@ func (f *feed[T, R]) awaitRoom() bool {
 
 // add reports whether the loop was still there to take the item.
 func (f *feed[T, R]) add(item T) bool {
+	e := f.newEntry(item, f.terms)
 	f.mu.Lock()
 	if f.closed {
 		f.mu.Unlock()
 		return false
 	}
 	f.pulling = false
-	e := f.addLocked(item)
+	f.addLocked(e)
 	f.mu.Unlock()
 
 	// If the key function fails, the item is counted off only after the guard
@@ -79,26 +80,9 @@ func (f *feed[T, R]) add(item T) bool {
 		}
 	}()
 	f.guard(func() {
-		f.enqueue(e, f.stream.Key(item))
-		queued = true
+		queued = f.enqueue(e, f.stream.Key(item), false) == nil
 	})
 	return queued
-}
-
-func (f *feed[T, R]) drain(yield func(T, R, error) bool) {
-	unwatch := context.AfterFunc(f.ctx, f.wake)
-	defer func() {
-		unwatch()
-		f.cancel()
-		pulling := f.close()
-		if !pulling {
-			f.puller.Wait() // for the input's deferred calls
-		}
-		f.wait()
-	}()
-	for e := f.next(); e != nil && yield(e.input, e.value, e.err); {
-		e = f.next()
-	}
 }
 
 // next frees the entry's place before it is yielded, or a loop that feeds the
@@ -106,18 +90,20 @@ func (f *feed[T, R]) drain(yield func(T, R, error) bool) {
 func (f *feed[T, R]) next() *entry[T, R] {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	e := f.nextLocked()
+	e := f.nextLocked(false)
 	f.roomMade.Signal()
 	return e
 }
 
-// close is for the end of the input, and for the end of the loop. It reports
-// whether the input has control.
-func (f *feed[T, R]) close() (pulling bool) {
+// stopInput waits for the input's deferred calls, unless the input has control
+// and so may be blocked.
+func (f *feed[T, R]) stopInput() {
 	f.mu.Lock()
-	defer f.mu.Unlock()
 	f.closed = true
 	f.roomMade.Signal()
-	f.changed.Signal()
-	return f.pulling
+	pulling := f.pulling
+	f.mu.Unlock()
+	if !pulling {
+		f.puller.Wait()
+	}
 }

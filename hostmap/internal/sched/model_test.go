@@ -89,7 +89,14 @@ func (m *model) hostOpen(p place) bool {
 	return m.room(p, it.cost) > 0
 }
 
-func (m *model) levelRoom(level int) int { return m.cfg.Global - count(m.running, on(level)) }
+func (m *model) levelRoom(level int) int { return m.levelLimit(level) - count(m.running, on(level)) }
+
+func (m *model) levelLimit(level int) int {
+	if level > 0 && m.cfg.MaxTasks > 0 {
+		return m.cfg.MaxTasks
+	}
+	return m.cfg.Global
+}
 
 func (m *model) levelOpen(level int) bool {
 	asking, setAside := 0, 0

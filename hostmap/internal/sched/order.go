@@ -39,7 +39,7 @@ func (s *Scheduler[W]) backlog(l *Lane[W], v *policy.Verdict) int64 {
 	if !v.Measured && l.Running == 0 && l.Waiting > v.Limit {
 		return math.MaxInt64
 	}
-	limit := min(v.Limit, s.settings.Global)
+	limit := min(v.Limit, s.LevelLimit(l.Level()))
 	each := max(float64(v.Holding)/float64(limit), float64(v.Interval)*float64(max(l.NextCost(), 1)), 1)
 	return int64(min(float64(l.Waiting)*each, math.MaxInt64/2))
 }

@@ -87,7 +87,7 @@ func (m *model) backlog(p place) int64 {
 			cost, priority = it.cost, it.priority
 		}
 	}
-	each := max(float64(mean)/float64(min(m.limit(p.key), m.cfg.Global)), float64(m.interval(p.key))*float64(max(cost, 1)), 1)
+	each := max(float64(mean)/float64(min(m.limit(p.key), m.levelLimit(p.level))), float64(m.interval(p.key))*float64(max(cost, 1)), 1)
 	return int64(min(float64(waiting)*each, math.MaxInt64/2))
 }
 

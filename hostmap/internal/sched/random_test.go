@@ -57,7 +57,7 @@ func runScript(t *testing.T, mode string, seed uint64) *script {
 	events := []func(){x.arrive, x.arrive, x.arriveBatch, x.finish, x.finish, x.finish, x.finish, x.withdraw}
 	if x.features {
 		cfg.Order, cfg.Interval = sched.Order(rng.IntN(4)), time.Duration(rng.IntN(2)*rng.IntN(6))*tick
-		cfg.Burst = rng.IntN(4)
+		cfg.Burst, cfg.MaxTasks = rng.IntN(4), rng.IntN(2)*rng.IntN(12)
 		events = append(events, x.advance, x.advance, x.advance, x.setRule, x.setPattern, x.setLimits, x.pause, x.resume, x.report, x.report)
 	}
 	if strings.HasSuffix(mode, "outages") {

@@ -14,7 +14,8 @@ import (
 // Config holds the order, the caps and the defaults for hosts.
 type Config struct {
 	policy.Config
-	Order Order
+	Order    Order
+	MaxTasks int // if positive, in place of Global above level 0
 }
 
 // A Scheduler queues tickets that belong to owners of type W.
@@ -26,6 +27,7 @@ type Config struct {
 //   - a host is in hosts exactly if it is in use or in the cache;
 //   - a level's counts are the sums of its lanes' counts.
 type Scheduler[W any] struct {
+	maxTasks int
 	order    Order
 	settings policy.Settings
 
@@ -52,7 +54,7 @@ type Counts struct{ Running, Waiting int }
 // New returns an empty scheduler.
 func New[W any](c Config) *Scheduler[W] {
 	c.MeasureHolding = c.Order == FinishSoonest
-	return &Scheduler[W]{order: c.Order, settings: policy.Settings{Config: c.Config}, lastTouched: -1}
+	return &Scheduler[W]{maxTasks: c.MaxTasks, order: c.Order, settings: policy.Settings{Config: c.Config}, lastTouched: -1}
 }
 
 func (s *Scheduler[W]) level(number int) *level[W] {
@@ -62,9 +64,19 @@ func (s *Scheduler[W]) level(number int) *level[W] {
 	return s.levels[number]
 }
 
+// LevelLimit returns a level's global cap.
+func (s *Scheduler[W]) LevelLimit(number int) int {
+	if number > 0 && s.maxTasks > 0 {
+		return s.maxTasks
+	}
+	return s.settings.Global
+}
+
 // LevelRoom returns how many more the global cap lets start on a level that has
 // been used.
-func (s *Scheduler[W]) LevelRoom(number int) int { return s.settings.Global - s.levels[number].Running }
+func (s *Scheduler[W]) LevelRoom(number int) int {
+	return s.LevelLimit(number) - s.levels[number].Running
+}
 
 // LevelWaiting returns how many items wait on a level that has been used.
 func (s *Scheduler[W]) LevelWaiting(number int) int { return s.levels[number].Waiting }
@@ -107,7 +119,7 @@ func (s *Scheduler[W]) Touched() bool { return s.firstTouched <= s.lastTouched |
 func (s *Scheduler[W]) Next() *Lane[W] {
 	for ; s.firstTouched <= s.lastTouched; s.firstTouched++ {
 		lv := s.levels[s.firstTouched]
-		if len(lv.ready) > 0 && lv.Running < s.settings.Global && !lv.awaitsArrival() {
+		if len(lv.ready) > 0 && lv.Running < s.LevelLimit(lv.number) && !lv.awaitsArrival() {
 			return lv.ready[0].Of
 		}
 	}
@@ -122,7 +134,7 @@ func (s *Scheduler[W]) SkipLevel() { s.firstTouched++ }
 // and would pass nobody.
 func (s *Scheduler[W]) CanStart(l *Lane[W], cost int) bool {
 	lv := l.level
-	return lv.Running < s.settings.Global && len(lv.ready) == 0 && l.Waiting == 0 && s.hostRoom(l, cost) > 0
+	return lv.Running < s.LevelLimit(lv.number) && len(lv.ready) == 0 && l.Waiting == 0 && s.hostRoom(l, cost) > 0
 }
 
 // Start takes one of the lane's slots, after CanStart or Pop.
