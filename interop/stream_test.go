@@ -2,6 +2,8 @@ package interop
 
 import (
 	"context"
+	"iter"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -22,6 +24,13 @@ func distinctHosts(yield func(string) bool) {
 
 // BenchmarkStream compares ordered streams. The peers have no per-host cap.
 func BenchmarkStream(b *testing.B) {
+	b.Run("distinct", func(b *testing.B) { benchStreams(b, distinctHosts) })
+	for _, hosts := range []int{100, 1000} {
+		b.Run(strconv.Itoa(hosts), func(b *testing.B) { benchStreams(b, slices.Values(onHosts(streamed, hosts))) })
+	}
+}
+
+func benchStreams(b *testing.B, items iter.Seq[string]) {
 	ctx := context.Background()
 	bench := func(name string, run func(emit func(int))) {
 		b.Run(name, func(b *testing.B) {
@@ -34,16 +43,16 @@ func BenchmarkStream(b *testing.B) {
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*streamed), "ns/op")
 		})
 	}
-	bench("hostlimit", func(emit func(int)) {
-		for _, r := range hostmap.Stream(ctx, nil, 0, distinctHosts, itself, nothing) {
+	bench("Stream", func(emit func(int)) {
+		for _, r := range hostmap.Stream(ctx, nil, 0, items, itself, nothing) {
 			emit(r.Value)
 		}
 	})
-	bench("hostlimit-Queue", func(emit func(int)) {
+	bench("Queue", func(emit func(int)) {
 		q, input := hostmap.NewQueue(ctx, nil, itself, nothing), make(chan struct{})
 		go func() {
 			defer close(input)
-			for item := range distinctHosts {
+			for item := range items {
 				_ = q.Add(ctx, item)
 			}
 		}()
@@ -58,7 +67,7 @@ func BenchmarkStream(b *testing.B) {
 	})
 	bench("conc", func(emit func(int)) {
 		s := stream.New().WithMaxGoroutines(global)
-		for item := range distinctHosts {
+		for item := range items {
 			s.Go(func() stream.Callback {
 				v, _ := nothing(ctx, item)
 				return func() { emit(v) }
@@ -67,7 +76,7 @@ func BenchmarkStream(b *testing.B) {
 		s.Wait()
 	})
 	bench("rill", func(emit func(int)) {
-		for r := range rill.OrderedMap(rill.FromSeq(distinctHosts, nil), global, func(item string) (int, error) { return nothing(ctx, item) }) {
+		for r := range rill.OrderedMap(rill.FromSeq(items, nil), global, func(item string) (int, error) { return nothing(ctx, item) }) {
 			emit(r.Value)
 		}
 	})

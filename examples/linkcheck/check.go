@@ -19,35 +19,27 @@ const (
 	userAgent = "hostlimit-linkcheck/1"
 	accept    = "text/html,application/xhtml+xml,*/*;q=0.8" // some sites refuse a request with none
 	smallBody = 32 << 10
-	maxReason = 1000 // a reason can quote a header of any length, and the memo keeps it
+	maxReason = 1000 // a reason can quote a header of any length, and is kept for repeats
 )
 
 var errInterrupted = errors.New("interrupted")
 
-type checker struct {
-	client *http.Client
-	pages  *memo
-}
+type checker struct{ client *http.Client }
 
 func newChecker(limiter *hostmap.Limiter, timeout time.Duration) checker {
 	capped := &transport.Transport{Limiter: limiter, Timeout: timeout, MaxRetryAfter: maxRetryAfter}
-	return checker{&http.Client{Transport: lenientRedirects{newCutoff(capped)}}, &memo{size: pagesRemembered}}
+	return checker{&http.Client{Transport: lenientRedirects{newCutoff(capped)}}}
 }
 
-func (c checker) check(ctx context.Context, l link) (status int, err error) {
-	if l.err != nil {
+func (c checker) check(ctx context.Context, l listing) (status int, err error) {
+	if l.err != nil || l.repeat {
 		return 0, l.err
 	}
 	// Earlier lines go first, since the output waits for them.
 	ctx, cancel := context.WithCancel(hostmap.WithPriority(ctx, -l.line))
 	defer cancel()
-	page := l.url.String()
-	return c.pages.once(page, func() (int, error) { return c.request(ctx, page) })
-}
-
-// request uses GET, because many servers answer HEAD wrongly.
-func (c checker) request(ctx context.Context, page string) (status int, err error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, page, nil)
+	// GET, because many servers answer HEAD wrongly.
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, l.url.String(), nil)
 	if err != nil {
 		return 0, withoutURL(err)
 	}

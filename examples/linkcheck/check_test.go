@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -48,20 +50,24 @@ func TestRepeatedPageIsRequestedOnce(t *testing.T) {
 		input += fmt.Sprintf("%s/page#%d\n", site, i)
 		want += fmt.Sprintf("200\t%s/page#%d\n", site, i)
 	}
-	if _, stdout, _ := check(t.Context(), input); stdout != want || requests.Load() != 1 {
+	if _, stdout, _ := check(t.Context(), input, "-interval", "1h"); stdout != want || requests.Load() != 1 {
 		t.Errorf("%d requests\n%s", requests.Load(), stdout)
 	}
 }
 
-func TestMemoKeepsOnlyTheLatestPages(t *testing.T) {
-	m, requests := &memo{size: 10}, 0
-	ask := func(page string) { _, _ = m.once(page, func() (int, error) { requests++; return 0, nil }) }
-	for i := range 1000 {
-		ask("popular")
-		ask(fmt.Sprint(i))
+func TestOnlyTheLatestPagesAreRemembered(t *testing.T) {
+	var links []link
+	for _, page := range strings.Fields("popular 1 popular 2 popular 3 popular 4 popular 5 popular 5 1") {
+		links = append(links, link{url: &url.URL{Host: page}})
 	}
-	if kept := len(m.young) + len(m.old); requests != 1001 || kept > 20 {
-		t.Errorf("%d requests, and %d pages kept", requests, kept)
+	var requested []string
+	for l := range listings(slices.Values(links), 2) {
+		if !l.repeat {
+			requested = append(requested, l.url.Host)
+		}
+	}
+	if got := strings.Join(requested, " "); got != "popular 1 2 3 4 5 1" {
+		t.Error(got)
 	}
 }
 
@@ -79,7 +85,7 @@ func TestHostThatAsksForTooLongAWaitIsCutOff(t *testing.T) {
 			input += fmt.Sprintf("%s/%d\n", shut, i)
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
-		_, stdout, stderr := check(ctx, input+other, "-global", "1")
+		_, stdout, stderr := check(ctx, input+other, "-global", "1", "-interval", "1h")
 		cancel()
 		if requests.Load() != 1 || strings.Count(stdout, "\tnot sent: 127.0.0.1") != 50 || !strings.HasPrefix(stderr, "51 checked, 51 broken") {
 			t.Errorf("%d requests\n%s%s", requests.Load(), stdout, stderr)

@@ -67,6 +67,8 @@ func (c *cutoff) RoundTrip(req *http.Request) (*http.Response, error) {
 	wait := transport.ReadFeedback(resp, nil).Pause
 	if wait > maxRetryAfter && resp.StatusCode != http.StatusForbidden { // a 403 may be for one page
 		c.close(shutError{q.host, wait, time.Now().Add(wait)})
+	} else if wait > 0 && c.isShut(q.host) { // a late answer has paused it again
+		c.Limiter.Resume(q.host)
 	}
 	return resp, nil
 }
@@ -78,6 +80,12 @@ func (c *cutoff) enter(q *queued) {
 	if time.Now().Before(c.shut[q.host].until) {
 		q.cancel(c.shut[q.host])
 	}
+}
+
+func (c *cutoff) isShut(host string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return time.Now().Before(c.shut[host].until)
 }
 
 func (c *cutoff) leave(q *queued) {
@@ -95,4 +103,8 @@ func (c *cutoff) close(reason shutError) {
 			q.cancel(reason)
 		}
 	}
+	// The host's tasks may now start, only to be cut off, and need keep no interval.
+	c.Limiter.Resume(reason.host)
+	c.Limiter.SetRule(reason.host, hostmap.Rule{Interval: time.Nanosecond})
+	time.AfterFunc(reason.wait, func() { c.Limiter.SetRule(reason.host, hostmap.Rule{}) })
 }

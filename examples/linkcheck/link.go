@@ -24,10 +24,12 @@ type link struct {
 // key gives a bad line a key of its own, so that it waits for no host.
 func (l link) key() string {
 	if l.err != nil {
-		return "line " + strconv.Itoa(l.line)
+		return l.lineKey()
 	}
 	return hostmap.URLKey(l.url)
 }
+
+func (l link) lineKey() string { return "line " + strconv.Itoa(l.line) }
 
 var (
 	comment = regexp.MustCompile(`(^|[\s\p{Zs}])#.*`)

@@ -72,19 +72,23 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 }
 
 func checkAll(ctx context.Context, config hostmap.Config, timeout time.Duration, in *input, stdout, stderr io.Writer) int {
-	// The client holds the caps. Tasks get more room, so that links which redirect
-	// to one paused host cannot use up theirs and hold up other hosts.
+	// Tasks get more room than requests, so that links which redirect to one
+	// paused host cannot use it all up and hold up other hosts.
+	config.MaxTasks = max(config.Global, 1000)
 	limiter := hostmap.NewLimiter(config)
-	tasks := hostmap.NewLimiter(hostmap.Config{Global: max(config.Global, 1000), PerHost: config.PerHost})
 	c := newChecker(limiter, timeout)
 	defer c.client.CloseIdleConnections()
 	out := newReport(stdout, stderr, limiter)
 	var err error
-	for link, r := range hostmap.Stream(ctx, tasks, 0, in.links, link.key, c.check) {
+	for l, r := range hostmap.Stream(ctx, limiter, 0, listings(in.links, pagesRemembered), listing.key, c.check) {
+		if l.repeat {
+			r = *l.result
+		}
+		*l.result = r
 		if errors.Is(r.Err, hostmap.ErrNotAdmitted) || errors.Is(r.Err, errInterrupted) {
 			continue
 		}
-		err = out.row(link, r)
+		err = out.row(l.link, r)
 		if err != nil {
 			break
 		}

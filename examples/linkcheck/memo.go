@@ -1,41 +1,53 @@
 package main
 
 import (
+	"cmp"
 	"crypto/sha256"
-	"sync"
+	"iter"
+
+	"github.com/hostlimit/hostlimit/hostmap"
 )
 
-// pagesRemembered is how many of the latest pages a memo is sure to know. It
-// holds at most twice as many.
+// pagesRemembered is how many of the latest pages are sure to be known. At most
+// twice as many are kept.
 const pagesRemembered = 100_000
 
-// A memo lets a page that is listed many times be requested once.
-type memo struct {
-	size int
-
-	mu         sync.Mutex
-	young, old map[digest]func() (int, error)
+// A listing is a link, and the place for the result that all links to its page share.
+type listing struct {
+	link
+	result *hostmap.Result[int]
+	repeat bool // an earlier listing requests the page, and is printed first
 }
 
-// A digest stands for a URL, which may be of any length.
-type digest = [sha256.Size]byte
-
-// once returns the result of the first call for url, and waits for that call if
-// it is still under way.
-func (m *memo) once(url string, request func() (status int, err error)) (int, error) {
-	key := sha256.Sum256([]byte(url))
-	m.mu.Lock()
-	result := m.young[key]
-	if result == nil {
-		result = m.old[key]
-		if result == nil {
-			result = sync.OnceValues(request)
-		}
-		if m.young == nil || len(m.young) == m.size {
-			m.old, m.young = m.young, map[digest]func() (int, error){}
-		}
-		m.young[key] = result
+// key gives a repeat a key of its own, since it needs nothing from its host.
+func (l listing) key() string {
+	if l.repeat {
+		return l.lineKey()
 	}
-	m.mu.Unlock()
-	return result()
+	return l.link.key()
+}
+
+// listings lets a page that is listed many times be requested once.
+func listings(links iter.Seq[link], remembered int) iter.Seq[listing] {
+	return func(yield func(listing) bool) {
+		// A digest stands for a URL, which may be of any length.
+		var young, old map[[sha256.Size]byte]*hostmap.Result[int]
+		for link := range links {
+			l := listing{link: link, result: new(hostmap.Result[int])}
+			if link.err == nil {
+				page := sha256.Sum256([]byte(link.url.String()))
+				known := cmp.Or(young[page], old[page])
+				if known != nil {
+					l.result, l.repeat = known, true
+				}
+				if young == nil || len(young) == remembered {
+					old, young = young, map[[sha256.Size]byte]*hostmap.Result[int]{}
+				}
+				young[page] = l.result
+			}
+			if !yield(l) {
+				return
+			}
+		}
+	}
 }

@@ -1,0 +1,47 @@
+package hostmap_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap"
+)
+
+func ExampleQueue() {
+	links := map[string][]string{"a.example/": {"a.example/about"}, "a.example/about": {"b.example/", "a.example/"}}
+	fetchLinks := func(_ context.Context, page string) ([]string, error) { return links[page], nil }
+
+	ctx, seen := context.Background(), map[string]bool{"a.example/": true}
+	q := hostmap.NewQueue(ctx, nil, hostmap.Key, fetchLinks)
+	_ = q.Add(ctx, "a.example/")
+	for page, r := range q.UntilIdle() {
+		fmt.Println(page)
+		for _, link := range r.Value {
+			if !seen[link] {
+				seen[link] = true
+				_ = q.Add(ctx, link)
+			}
+		}
+	}
+	// Output:
+	// a.example/
+	// a.example/about
+	// b.example/
+}
+
+func ExampleQueue_Close() {
+	ctx, limiter := context.Background(), hostmap.NewLimiter(hostmap.Config{MaxTasks: 100})
+	limiter.Pause("hooks.example", time.Hour)
+	q := hostmap.NewQueue(ctx, limiter, hostmap.Key, func(context.Context, string) (int, error) { return 200, nil })
+	_ = q.Add(ctx, "https://hooks.example/1")
+
+	q.Close()
+	for url, r := range q.UntilClosed() {
+		if errors.Is(r.Err, hostmap.ErrNotAdmitted) {
+			fmt.Println("save for later:", url)
+		}
+	}
+	// Output: save for later: https://hooks.example/1
+}
