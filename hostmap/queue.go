@@ -47,7 +47,8 @@ func NewQueue[T, R any](ctx context.Context, l *Limiter,
 //
 // Add returns nil exactly if the item will be yielded, once, to a loop that runs
 // to its end. Otherwise the error matches [ErrNotAdmitted]: the queue has ended,
-// or the host has [Config.MaxWaiting] tasks waiting ([ErrQueueFull]).
+// or the host has [Config.MaxWaiting] tasks waiting ([ErrQueueFull]). An item
+// that is turned away is no task, so the observer is not told of it.
 //
 // ctx gives the item its priority and its cost, which its task's context carries
 // on, and nothing else. It is not kept, and its end does not cancel the item.
@@ -71,7 +72,8 @@ func (q *Queue[T, R]) until(idle bool) iter.Seq2[T, Result[R]] {
 
 // Close stops the queue gracefully, and does not wait for that. Add takes nothing
 // more. Running tasks finish with their context alive, waiting items are yielded
-// with [ErrNotAdmitted], and then the loop ends. It may be called many times.
+// with [ErrNotAdmitted], in no fixed order, and then the loop ends. It may be
+// called many times.
 func (q *Queue[T, R]) Close() { q.inner.Close() }
 
 // withResult adapts a loop's body to a batch, which does not know Result.

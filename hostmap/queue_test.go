@@ -142,7 +142,7 @@ func TestShutdownsThatRaceWithAdd(t *testing.T) {
 		}
 		testkit.Idle(t, l)
 	}
-	equalSlices(t, "events", []int64{events[0].Load(), events[1].Load(), events[2].Load()}, ran.Load(), refused.Load()+turnedAway.Load(), ran.Load())
+	equalSlices(t, "events", []int64{events[0].Load(), events[1].Load(), events[2].Load()}, ran.Load(), refused.Load(), ran.Load())
 	if ran.Load() == 0 || refused.Load() == 0 || turnedAway.Load() == 0 {
 		t.Error("there was no race")
 	}

@@ -97,7 +97,9 @@ func (c *cutoff) leave(q *queued) {
 func (c *cutoff) close(reason shutError) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.shut[reason.host] = reason
+	if reason.until.After(c.shut[reason.host].until) {
+		c.shut[reason.host] = reason
+	}
 	for q := range c.queued {
 		if q.host == reason.host {
 			q.cancel(reason)
@@ -106,5 +108,12 @@ func (c *cutoff) close(reason shutError) {
 	// The host's tasks may now start, only to be cut off, and need keep no interval.
 	c.Limiter.Resume(reason.host)
 	c.Limiter.SetRule(reason.host, hostmap.Rule{Interval: time.Nanosecond})
-	time.AfterFunc(reason.wait, func() { c.Limiter.SetRule(reason.host, hostmap.Rule{}) })
+	time.AfterFunc(reason.wait, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.shut[reason.host] == reason { // and not one that lasts longer
+			delete(c.shut, reason.host)
+			c.Limiter.SetRule(reason.host, hostmap.Rule{})
+		}
+	})
 }

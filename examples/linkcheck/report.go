@@ -44,7 +44,7 @@ func (r *report) showProgress(limiter *hostmap.Limiter) {
 		s := limiter.Stats()
 		r.mu.Lock()
 		r.erase()
-		r.drawn, _ = fmt.Fprintf(r.stderr, "%d checked, %d broken, %d in flight, %d waiting", r.rows, r.broken, s.InFlight, s.Waiting)
+		r.drawn, _ = fmt.Fprintf(r.stderr, "%d checked, %d broken, %d in flight, %d waiting", r.rows, r.broken, s.InFlight, s.Waiting+s.TasksWaiting)
 		r.mu.Unlock()
 	}
 }

@@ -41,18 +41,15 @@ func (q *Queue[T, R]) Add(ctx context.Context, key string, item T) error {
 	}
 	q.mu.Unlock()
 
-	var err *admit.RefusalError
 	if cause != nil {
-		err = &admit.RefusalError{Key: key, Cause: cause}
-	} else {
-		err = q.enqueue(e, key, true)
-		if err == nil {
-			return nil
-		}
-		q.takeBack(e)
+		return &admit.RefusalError{Key: key, Cause: cause}
 	}
-	q.limiter.Abandoned(q.parent, key, true, q.limiter.Stamp())
-	return err
+	full := q.enqueue(e, key, true)
+	if full != nil {
+		q.takeBack(e)
+		return full
+	}
+	return nil
 }
 
 // takeBack removes an entry that the limiter had no place for.
