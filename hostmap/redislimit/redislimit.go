@@ -10,9 +10,11 @@ package redislimit
 import (
 	"cmp"
 	"crypto/rand"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
+	"weak"
 
 	"github.com/redis/go-redis/v9"
 
@@ -37,6 +39,12 @@ type Options struct {
 	// FailOpen lets work start under the local caps alone while the server is
 	// unreachable. Without it, waiters are refused after LeaseTTL.
 	FailOpen bool
+
+	// OnError, if set, is told when the server stops working for this process, when
+	// the cause changes, and with nil when it works again. Set it with FailOpen, or
+	// nothing shows that the fleet's caps are off. Calls come one at a time, on a
+	// goroutine of their own.
+	OnError func(error) `json:"-"`
 }
 
 func (o Options) withDefaults() Options {
@@ -47,24 +55,30 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
-// A Coordinator is the value for [hostmap.Config.Coordinator]. Make one with
-// [New]. It needs no closing: it does nothing while nothing is held or waiting.
+// A Coordinator shares a limiter's caps through a Redis or Valkey server. Make one
+// with [New], and give it to [hostmap.Config.Coordinator]. It needs no closing: it
+// falls silent soon after its last lease and its last pause have ended.
 type Coordinator struct {
 	client  redis.UniversalClient
 	opts    Options
 	layout  layout
 	process string
-	leases  atomic.Uint64 // made so far
-	trip    atomic.Int64  // how long the last take took
+	made    atomic.Uint64 // leases, so far
+	woken   chan struct{} // tells an idle sender to look again
 
 	// mu guards what follows, and is never held across the network.
-	mu        sync.Mutex
-	held      map[*lease]struct{}
-	timer     *time.Timer // for the next renewal; nil while one runs or nothing is held
-	renewing  bool
-	renewedAt time.Time
-	fault     error // why the server counts as unreachable, or nil
-	faultAt   time.Time
+	mu      sync.Mutex
+	leases  leases
+	orders  map[string]order
+	jobs    []*job // not yet in a call
+	resumes resumes
+	fault   fault
+
+	sending          bool        // there is a sender
+	timer            *time.Timer // starts the next one
+	current          *call
+	trip             time.Duration // how long the last call took
+	renewAt, checkAt time.Time
 }
 
 var _ hostmap.Coordinator = (*Coordinator)(nil)
@@ -79,35 +93,36 @@ func New(client redis.UniversalClient, o Options) *Coordinator {
 	o = o.withDefaults()
 	return &Coordinator{
 		client: client, opts: o, layout: newLayout(o.Name),
-		process: rand.Text()[:16], held: map[*lease]struct{}{},
+		process: rand.Text()[:16], woken: make(chan struct{}, 1),
+		leases: newLeases(), orders: map[string]order{},
 	}
 }
 
-// TryLease is for the limiter to call. It and the lease's Release each take one
-// round trip, and wait at most a second for it.
+// TryLease is for the limiter to call. It and the lease's Release each wait for
+// one round trip, which they share with whatever else there is to send.
 func (c *Coordinator) TryLease(r hostmap.LeaseRequest) hostmap.LeaseReply {
-	l := c.newLease(r)
-	err := c.unreachable()
-	if err == nil {
-		var wait int64
-		if wait, err = c.take(l, r); err == nil && wait != 0 {
-			return hostmap.LeaseReply{RetryIn: time.Duration(max(wait, -wait)) * time.Millisecond, FleetFull: wait < 0}
+	reply := c.tryLeases([]hostmap.LeaseRequest{r}, map[int]int{r.Level: 1})[0]
+	end := reply.Release
+	if end != nil {
+		reply.Release = func() {
+			end()
+			c.await(new(job))
 		}
 	}
-	if err != nil && !c.opts.FailOpen {
-		c.erase(l) // the server may have granted it and lost the reply
-		return hostmap.LeaseReply{Err: err, RetryIn: probeEvery, MaxWait: c.opts.LeaseTTL}
-	}
-	c.hold(l)
-	return hostmap.LeaseReply{Release: func() { c.release(l) }}
+	return reply
 }
 
-// Pause is for the limiter to call: use [hostmap.Limiter.Pause]. It waits at
-// most a second for the server. A pause that the server misses stays local.
-func (c *Coordinator) Pause(key string, d time.Duration) {
-	if d > 0 {
-		c.tell(func() (int64, error) {
-			return c.run(pauseScript, []string{c.layout.pause(key)}, roundUp(d, time.Millisecond))
-		})
+// Batch is for the limiter to call. [hostmap.Coordinator] describes it.
+func (c *Coordinator) Batch(self hostmap.Coordinator, resumed func(key string)) func([]hostmap.LeaseRequest, map[int]int) []hostmap.LeaseReply {
+	if self != hostmap.Coordinator(c) {
+		return nil
+	}
+	listener := &resumed
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.resumes.listeners = append(c.resumes.listeners, weak.Make(listener))
+	return func(requests []hostmap.LeaseRequest, room map[int]int) []hostmap.LeaseReply {
+		defer runtime.KeepAlive(listener) // it lives for as long as the limiter keeps this function
+		return c.tryLeases(requests, room)
 	}
 }

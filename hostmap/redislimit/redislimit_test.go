@@ -152,8 +152,8 @@ func TestTwoRoundTripsAndThenSilence(t *testing.T) {
 	acquire(t, l, "a").Release()
 	l.Pause("idle", time.Hour)
 	wantClosed(t, l, "idle", o.LeaseTTL/2) // past the time for a renewal
-	if n := trips.Load(); n != 4 {
-		t.Errorf("%d round trips, want 2, and 2 to load and run the pause", n)
+	if n := trips.Load(); n != 3 {
+		t.Errorf("%d round trips, want 2, and 1 for the pause", n)
 	}
 }
 

@@ -1,8 +1,4 @@
--- Takes a lease. Returns 0 for yes, or the milliseconds after which to ask
--- again: positive if the host is closed, and negative if the fleet is full.
-local fleet, host, fleetLine, hostLine, pause, pace = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5], KEYS[6]
-local lease, process, ttl = ARGV[1], ARGV[2], tonumber(ARGV[3])
-local global, limit, interval = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
+-- This follows exchange.lua. It takes leases, and returns the reply.
 
 -- A process that has just freed a slot would always be first to ask for it. So
 -- refused processes stand in line, and a slot is held back for each that has
@@ -10,121 +6,194 @@ local global, limit, interval = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(A
 local PATIENCE, MIN_POLL, MAX_POLL = 50, 2, 100
 -- A process claims a slot until GRACE after it is due back, which allows for its
 -- round trip, and keeps its place for LINGER after that.
-local GRACE, LINGER = 100 + 2 * ARGV[7], math.min(ttl, 1000)
+local GRACE, LINGER = 100 + 2 * trip, math.min(ttl, 1000)
+local CENTURY = 100 * 365 * 86400 * 1000000
 
--- Some servers would write a large number with an exponent.
-local function digits(n)
-  return string.format('%.0f', n)
+-- A gate is a level of the fleet, or one host on it: a set of leases, a cap and
+-- a line. mine counts this process's leases.
+local function gate(cap, mine)
+  return {leases = key(), line = key(), cap = cap, mine = mine}
 end
 
-local crowded = redis.call('EXISTS', fleetLine, hostLine, pause, pace) > 0
-
-local function count(leases, cap)
-  local n = redis.call('ZCARD', leases)
-  if n >= cap or crowded and n > 0 then
-    return n - redis.call('ZREMRANGEBYSCORE', leases, '-inf', now)
+-- load reads a gate. It counts the other processes in line: all that have a claim,
+-- those that have waited for PATIENCE, and those of them that are ahead of this one.
+local function load(g)
+  g.count = redis.call('ZCARD', g.leases)
+  if g.count > 0 then
+    g.count = g.count - redis.call('ZREMRANGEBYSCORE', g.leases, '-inf', digits(now))
   end
-  return n
-end
-
--- standing returns when this process joined a line, if it did, how many have a
--- claim before it, and when the last one joined.
-local function standing(line)
-  if not crowded then
-    return nil, 0, 0
-  end
-  local entries, claims, mine, last = redis.call('HGETALL', line), {}, nil, 0
+  g.others, g.patient, g.ahead, g.last = 0, 0, 0, 0
+  local entries, claims = redis.call('HGETALL', g.line), {}
   for i = 1, #entries, 2 do
     local who, joined, claim = entries[i], string.match(entries[i + 1], '(%d+) (%d+)')
     joined, claim = tonumber(joined), tonumber(claim)
     if claim + LINGER < now then
-      redis.call('HDEL', line, who)
+      redis.call('HDEL', g.line, who)
     else
-      last = math.max(last, joined)
+      g.last = math.max(g.last, joined)
       if who == process then
-        mine = joined
-      elseif claim > now and now - joined >= PATIENCE then
-        claims[who] = joined
+        g.joined = joined
+      elseif claim > now then
+        g.others = g.others + 1
+        claims[who] = now - joined >= PATIENCE and joined or nil
       end
     end
   end
-  local ahead = 0
   for who, joined in pairs(claims) do
-    if not mine or joined < mine or joined == mine and who < process then
-      ahead = ahead + 1
+    g.patient = g.patient + 1
+    if not g.joined or joined < g.joined or joined == g.joined and who < process then
+      g.ahead = g.ahead + 1
     end
   end
-  return mine, ahead, last
 end
 
-local function stand(line, joined, claimFor)
-  redis.call('HSET', line, process, digits(joined or now) .. ' ' .. digits(now + claimFor))
-  keep(line, digits(claimFor + LINGER))
+-- heldBack returns how many of a gate's free slots are for others. A process that
+-- has its equal share gives way at once: one that is served on every round trip
+-- never waits for PATIENCE, and the shares would stay as they first fell.
+local function heldBack(g)
+  if g.mine >= g.cap / (g.others + 1) then
+    return g.others
+  end
+  return g.ahead
+end
+
+local function stand(g, claimFor)
+  redis.call('HSET', g.line, process, digits(g.joined or now) .. ' ' .. digits(now + claimFor))
+  keep(g.line, claimFor + LINGER)
 end
 
 -- poll is short at the head of a line that moves. A served process with more to
 -- do joins again, so the last joining tells when it last moved.
-local function poll(joined, ahead, last)
-  local still = joined and now - last or 0
-  return math.ceil(math.min(math.max(still / 4, MIN_POLL) * (ahead + 1), MAX_POLL))
+local function poll(g)
+  local still = g.joined and now - g.last or 0
+  return math.ceil(math.min(math.max(still / 4, MIN_POLL) * (g.ahead + 1), MAX_POLL))
 end
 
-local inFleet, inHost = count(fleet, global), count(host, limit)
-
--- A client sends a script again when the reply is lost.
-if (crowded or inFleet >= global or inHost >= limit) and redis.call('ZSCORE', host, lease) then
-  return 0
+local function grant(g, lease)
+  redis.call('ZADD', g.leases, expiry, lease)
+  written[g.leases] = true
+  g.count, g.mine, g.ahead = g.count + 1, g.mine + 1, g.patient
+  if g.joined then
+    redis.call('HDEL', g.line, process)
+    g.joined = nil
+  end
 end
 
-local hostJoined, hostAhead, hostLast = standing(hostLine)
-local fleetJoined, fleetAhead, fleetLast = standing(fleetLine)
-local room, paused, paced = limit - inHost, 0, 0
-if crowded then
-  paused = redis.call('PTTL', pause) + 1
-end
-if interval > 0 then
-  room = math.min(room, 1)
-  paced = math.ceil((tonumber(redis.call('GET', pace) or -interval) + interval - micros) / 1000)
+-- The pace key holds the time at which the host's bucket will be full, less one
+-- interval. With no burst and no cost, that is the time of the last start.
+local function loadHost(h)
+  load(h)
+  if h.interval > 0 then
+    h.full = math.max(tonumber(redis.call('GET', h.pace) or -h.interval) + h.interval, micros)
+  end
 end
 
-if paused > 0 or paced > 0 or room <= hostAhead then
-  local wait = math.min(math.max(paused, paced), ttl)
+-- hostWait returns 0 if the host has room, or else when to ask again.
+local function hostWait(h, cost)
+  local room, wait = h.cap - h.count, 0
+  if h.interval > 0 then
+    local needed = math.min(cost, h.burst)
+    local spare = (h.burst - needed) * h.interval - (h.full - micros)
+    room = math.min(room, 1 + math.floor(spare / (needed * h.interval)))
+    wait = math.min(math.ceil(-spare / 1000), ttl)
+  end
+  if room > heldBack(h) then
+    return 0
+  end
   if wait <= 0 then
-    wait = poll(hostJoined, hostAhead, hostLast)
+    wait = poll(h)
   end
-  if paused <= 0 then
-    stand(hostLine, hostJoined, wait + GRACE)
-  end
-  if fleetJoined then -- no claim on a global slot that it could not use
-    stand(fleetLine, fleetJoined, 0)
-  end
+  stand(h, wait + GRACE)
   return wait
 end
 
-if global - inFleet <= fleetAhead then
-  local wait = poll(fleetJoined, fleetAhead, fleetLast)
-  stand(fleetLine, fleetJoined, wait + GRACE)
-  if hostJoined then
-    stand(hostLine, hostJoined, wait + GRACE)
-  end
-  return -wait
-end
-
-local function grant(leases, held, line, joined)
-  redis.call('ZADD', leases, now + ttl, lease)
-  if held == 0 then
-    redis.call('PEXPIRE', leases, ARGV[3])
-  else
-    keep(leases, ARGV[3])
-  end
-  if joined then
-    redis.call('HDEL', line, process)
+local function spend(h, cost)
+  if h.interval > 0 then
+    h.full = math.min(h.full + cost * h.interval, micros + CENTURY)
+    local lasts = math.max(math.ceil((h.full - micros) / 1000), 1)
+    redis.call('SET', h.pace, digits(h.full - h.interval), 'PX', digits(lasts))
   end
 end
 
-grant(fleet, inFleet, fleetLine, fleetJoined)
-grant(host, inHost, hostLine, hostJoined)
-if interval > 0 then
-  redis.call('SET', pace, digits(micros), 'PX', digits(math.ceil(interval / 1000)))
+-- take returns 0 for yes, the text of the host's error, or the milliseconds after
+-- which to ask again: positive if the host is closed, negative if the fleet is full.
+local function take(h, lease, cost)
+  local level = h.level
+  if not h.count then
+    local paused = redis.call('PTTL', h.pause) + 1
+    if paused > 0 then
+      return math.min(paused, ttl)
+    end
+    local ok, err = pcall(loadHost, h)
+    if not ok then
+      return type(err) == 'table' and err.err or tostring(err)
+    end
+    h.maybeSent = h.count > 0
+  end
+  -- If this script has run before, it granted a host's first few.
+  h.maybeSent = h.maybeSent and redis.call('ZSCORE', h.leases, lease)
+  if h.maybeSent then
+    return 0
+  end
+
+  local wait = hostWait(h, cost)
+  if wait > 0 then
+    return wait
+  end
+  if level.cap - level.count <= heldBack(level) then
+    wait = poll(level)
+    stand(level, wait + GRACE)
+    if h.joined then
+      stand(h, wait + GRACE)
+    end
+    return -wait
+  end
+  grant(level, lease)
+  grant(h, lease)
+  spend(h, cost)
+  return 0
 end
-return 0
+
+-- takeLeases answers a request that it does not try with 1.
+local function takeLeases()
+  local levels, hosts, answers = {}, {}, {}
+  for i = 1, number() do
+    levels[i] = gate(global, number())
+    levels[i].room = number()
+    load(levels[i])
+  end
+  for i = 1, number() do
+    local h = gate(number(), number())
+    h.pause, h.pace, h.level, h.interval, h.burst = key(), key(), levels[number()], number(), number()
+    hosts[i] = h
+  end
+  for i = 1, number() do
+    local h, lease, cost = hosts[number()], text(), number()
+    local level = h.level
+    answers[i] = 1
+    if level.room > 0 and not h.denied then
+      answers[i] = take(h, lease, cost)
+      h.denied = answers[i] ~= 0
+      if not h.denied then
+        level.room = level.room - 1
+      elseif type(answers[i]) == 'number' and answers[i] < 0 then
+        level.room, level.full = 0, true
+      end
+    end
+  end
+  for _, level in ipairs(levels) do
+    if level.joined and not level.full then -- no claim on a slot that it could not use
+      stand(level, 0)
+    end
+  end
+  return answers
+end
+
+local answers = {}
+if outOfMemory == '' then
+  answers = takeLeases()
+end
+for leases in pairs(written) do
+  keep(leases, ttl)
+end
+return {outOfMemory, digits(micros), resumed, listed, answers}

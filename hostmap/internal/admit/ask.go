@@ -1,7 +1,6 @@
 package admit
 
 import (
-	"slices"
 	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap/internal/fleet"
@@ -9,21 +8,29 @@ import (
 
 // A Coordinator grants the leases of a fleet.
 type Coordinator interface {
-	// TryLease returns the function that ends a new lease, or nil and a denial.
-	TryLease(fleet.Request) (lease func(), d fleet.Denial)
+	TryLease(fleet.Request) Answer
 	Pause(key string, d time.Duration)
 	Resume(key string)
+
+	// Batch returns nil if the coordinator takes no batches. It may call resumed
+	// when another process has resumed a key.
+	Batch(resumed func(key string)) TryLeases
+}
+
+// An Answer has the function that ends a new lease, or else a denial.
+type Answer struct {
+	Lease func()
+	fleet.Denial
 }
 
 // ask runs on a goroutine of its own, since a lease belongs to no waiter until
 // it has come. There is no caller to pass the coordinator's panic on to, so the
 // waiters of the lane are refused with it.
 func (l *Limiter) ask(a *fleet.Ask[Waiter]) {
-	var lease func()
-	var denial fleet.Denial
+	var answer Answer
 	answered := false
 	Guard(func() {
-		lease, denial = l.cfg.Coordinator.TryLease(a.Request)
+		answer = l.cfg.Coordinator.TryLease(a.Request)
 		answered = true
 	}, func(f *Failure) {
 		l.refuseLane(a.Level, a.Key, f)
@@ -34,10 +41,10 @@ func (l *Limiter) ask(a *fleet.Ask[Waiter]) {
 	})
 	switch {
 	case !answered:
-	case lease == nil:
-		l.denied(a, denial)
-	case !l.granted(a, lease):
-		Guard(lease, func(f *Failure) { l.refuseLane(a.Level, a.Key, f) })
+	case answer.Lease == nil:
+		l.denied(a, answer.Denial)
+	case !l.granted(a, answer.Lease):
+		Guard(answer.Lease, func(f *Failure) { l.refuseLane(a.Level, a.Key, f) })
 	}
 }
 
@@ -58,21 +65,33 @@ func (l *Limiter) granted(a *fleet.Ask[Waiter], lease func()) bool {
 }
 
 func (l *Limiter) denied(a *fleet.Ask[Waiter], d fleet.Denial) {
-	var overdue []*Ticket
+	if d.Refuse != nil {
+		l.refuseLane(a.Level, a.Key, d.Refuse)
+	}
 	l.mu.Lock()
 	l.catchUpLocked()
-	if l.fleet.Denied(a, d) {
-		now := l.Stamp()
-		for ln := range l.sched.AllLanes {
-			if ln.Level() == a.Level {
-				overdue = ln.AppendTickets(overdue)
-			}
-		}
-		overdue = slices.DeleteFunc(overdue, func(t *Ticket) bool { return now-t.Since < d.MaxWait })
-	}
+	tooLong := l.fleet.Denied(a, d)
 	l.dispatchAndUnlock(nil)
-	for _, t := range overdue {
-		l.Withdraw(t, d.Err)
+	if tooLong {
+		l.refuseOverdue(a.Level, d)
+	}
+}
+
+// refuseOverdue refuses those on a level who have sat out an outage's MaxWait.
+func (l *Limiter) refuseOverdue(level int, d fleet.Denial) {
+	var waiting []*Ticket
+	l.mu.Lock()
+	for ln := range l.sched.AllLanes {
+		if ln.Level() == level {
+			waiting = ln.AppendTickets(waiting)
+		}
+	}
+	l.mu.Unlock()
+	now := l.Stamp()
+	for _, t := range waiting {
+		if now-t.Since >= d.MaxWait {
+			l.Withdraw(t, d.Err)
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ type decisions struct {
 	grants   []Grant
 	refusals []Refusal
 	asks     []*fleet.Ask[Waiter]
+	exchange bool // start its goroutine
 }
 
 // dispatchAndUnlock ends an event: it starts all that can now start.
@@ -45,11 +46,14 @@ func (l *Limiter) resumeDispatch() {
 
 // decideLocked makes one step's decisions, and reports whether there may be more.
 func (l *Limiter) decideLocked(grants []Grant) (d decisions, more bool) {
-	if l.fleet != nil {
+	switch {
+	case l.tryLeases != nil:
+		d.exchange = l.startsExchangeLocked()
+	case l.fleet != nil:
 		for a := l.fleet.Next(); a != nil; a = l.fleet.Next() {
 			d.asks = append(d.asks, a)
 		}
-	} else {
+	default:
 		for ln := l.sched.Next(); ln != nil && len(grants) < step; ln = l.sched.Next() {
 			grants = append(grants, l.grantLocked(ln, nil))
 		}
@@ -83,5 +87,8 @@ func (l *Limiter) act(d decisions, heir func(Grant) bool) {
 	}
 	for _, a := range d.asks {
 		go l.ask(a)
+	}
+	if d.exchange {
+		go l.runExchange()
 	}
 }

@@ -66,6 +66,15 @@ func (l *Limiter) Resume(key string) {
 	}
 }
 
+// resumedElsewhere ends a pause that the fleet no longer has. What this process
+// has learned of the host by itself still holds.
+func (l *Limiter) resumedElsewhere(key string) {
+	l.mu.Lock()
+	l.catchUpLocked()
+	l.changeLocked(key, func(h *policy.Host, _ policy.Time) { h.Unpause() })
+	l.dispatchAndUnlock(nil)
+}
+
 // TaskLimit returns the global cap of each level of tasks.
 func (l *Limiter) TaskLimit() int {
 	l.mu.Lock()

@@ -28,16 +28,18 @@ type Config struct {
 
 // A Limiter hands out slots.
 type Limiter struct {
-	cfg   Config               // fixed
-	fleet *fleet.Fleet[Waiter] // nil without a coordinator; its contents are guarded by mu
+	cfg       Config               // fixed
+	fleet     *fleet.Fleet[Waiter] // nil without a coordinator; its contents are guarded by mu
+	tryLeases TryLeases            // nil unless the coordinator takes batches
 
 	// mu guards what follows. No user code runs and no goroutine starts under it,
 	// and large jobs take it for a short step at a time.
-	mu      sync.Mutex
-	sched   *sched.Scheduler[Waiter]
-	clock   clock
-	spare   []*slot
-	backlog bool // a goroutine is on its way to make more starts
+	mu       sync.Mutex
+	sched    *sched.Scheduler[Waiter]
+	clock    clock
+	exchange exchange
+	spare    []*slot
+	backlog  bool // a goroutine is on its way to make more starts
 }
 
 // step is how many tickets or starts are dealt with in one hold of the lock.
@@ -48,6 +50,7 @@ func New(c Config) *Limiter {
 	l := &Limiter{cfg: c, sched: sched.New[Waiter](c.Sched), clock: clock{source: c.Clock}}
 	if c.Coordinator != nil {
 		l.fleet = fleet.New(l.sched)
+		l.tryLeases = c.Coordinator.Batch(l.resumedElsewhere)
 	}
 	return l
 }

@@ -74,16 +74,21 @@ func (s Slot) Release(heir func(Grant) bool) {
 		return
 	}
 	s.state.use++
-	if s.state.lease == nil {
+	switch {
+	case s.state.lease == nil:
 		l.freeAndUnlock(s.state, heir)
-		return
+	case l.tryLeases != nil: // see exchange
+		ended := l.endLeaseLocked(s.state.lease)
+		l.freeAndUnlock(s.state, heir)
+		<-ended // or a program that exits now would leave its lease behind
+	default:
+		l.mu.Unlock()
+		defer func() { // even if the coordinator panics
+			l.mu.Lock()
+			l.freeAndUnlock(s.state, heir)
+		}()
+		s.state.lease()
 	}
-	l.mu.Unlock()
-	defer func() { // even if the coordinator panics
-		l.mu.Lock()
-		l.freeAndUnlock(s.state, heir)
-	}()
-	s.state.lease()
 }
 
 // freeAndUnlock is the part of Release that comes after the lease.

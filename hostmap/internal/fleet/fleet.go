@@ -29,6 +29,8 @@ type Fleet[W any] struct {
 	parked map[*sched.Lane[W]]*parking[W] // lanes whose last answer was a no
 	alarms heap.Heap[*parking[W]]
 	outage outage
+
+	gathered map[int]bool // the levels for the next batch
 }
 
 type level[W any] struct {
@@ -38,16 +40,20 @@ type level[W any] struct {
 	askedUntil        policy.Time // how far ahead refused asks have used up their share of time
 	full              bool        // the last answer was a no for all hosts
 	parking           parking[W]
+
+	// For batches.
+	window       int
+	freedAtBatch uint64
 }
 
 // New returns a fleet for s.
 func New[W any](s *sched.Scheduler[W]) *Fleet[W] {
-	return &Fleet[W]{sched: s, asks: map[*sched.Lane[W]]*Ask[W]{}, parked: map[*sched.Lane[W]]*parking[W]{}}
+	return &Fleet[W]{sched: s, gathered: map[int]bool{}, asks: map[*sched.Lane[W]]*Ask[W]{}, parked: map[*sched.Lane[W]]*parking[W]{}}
 }
 
 func (f *Fleet[W]) level(number int) *level[W] {
 	for len(f.levels) <= number {
-		f.levels = append(f.levels, &level[W]{maxAsking: maxAsking, parking: parking[W]{level: len(f.levels)}})
+		f.levels = append(f.levels, &level[W]{maxAsking: maxAsking, window: firstWindow, parking: parking[W]{level: len(f.levels)}})
 	}
 	return f.levels[number]
 }
@@ -58,6 +64,8 @@ type Request struct {
 	Level    int
 	Limit    int
 	Interval time.Duration
+	Burst    int
+	Cost     int
 }
 
 // An Ask is a request for one lane, and how things stood when it was made.
@@ -72,10 +80,13 @@ type Ask[W any] struct {
 }
 
 func request[W any](l *sched.Lane[W]) Request {
-	r := Request{Key: l.Key(), Level: l.Level()}
+	r := Request{Key: l.Key(), Level: l.Level(), Cost: l.NextCost()}
 	h := l.Policy()
 	if h != nil {
 		r.Limit, r.Interval = h.Rule().Limit, h.Interval()
+		if h.Burst() > 1 {
+			r.Burst = h.Burst()
+		}
 	}
 	return r
 }
@@ -92,17 +103,19 @@ func (f *Fleet[W]) Next() *Ask[W] {
 			f.sched.SkipLevel()
 			continue
 		}
-		a := &Ask[W]{
-			Request: request(l), Lane: l,
-			at: f.sched.Now(), reserved: min(l.Waiting, f.sched.Room(l)), freed: lv.freed,
-		}
-		lv.reserved += a.reserved
-		lv.asking++
-		f.asks[l] = a
-		f.sched.Hold(l, true)
-		return a
+		return f.begin(l, min(l.Waiting, f.sched.Room(l)))
 	}
 	return nil
+}
+
+func (f *Fleet[W]) begin(l *sched.Lane[W], reserved int) *Ask[W] {
+	lv := f.levels[l.Level()]
+	a := &Ask[W]{Request: request(l), Lane: l, at: f.sched.Now(), reserved: reserved, freed: lv.freed}
+	lv.reserved += reserved
+	lv.asking++
+	f.asks[l] = a
+	f.sched.Hold(l, true)
+	return a
 }
 
 // end gives back what the ask set aside. The lane stays held.
@@ -117,16 +130,25 @@ func (f *Fleet[W]) end(a *Ask[W]) *level[W] {
 }
 
 // Granted ends an ask that got a lease. It reports whether the caller should now
-// start the lane's best item: its waiters may have left meanwhile, or a pause, a
-// rule or a lower cap may have closed it.
+// start the lane's best item.
 func (f *Fleet[W]) Granted(a *Ask[W]) (wanted bool) {
-	lv := f.end(a)
-	lv.full = lv.parking.alarm.InHeap()
-	f.outage = outage{}
-	wanted = a.Lane.Waiting > 0 && f.sched.Room(a.Lane) > 0
+	f.noteGrant(f.end(a))
+	wanted = f.wants(a.Lane, a.Request)
 	delete(f.parked, a.Lane)
 	f.sched.Hold(a.Lane, false)
 	return wanted
+}
+
+func (f *Fleet[W]) noteGrant(lv *level[W]) {
+	lv.full = lv.parking.alarm.InHeap()
+	f.outage = outage{}
+}
+
+// wants reports whether a lane can use a lease. Since it was asked for, the
+// waiters may have left, a pause, a rule or a lower cap may have closed the lane,
+// or an item may have come first that costs more than the lease has paid.
+func (f *Fleet[W]) wants(l *sched.Lane[W], r Request) bool {
+	return l.Waiting > 0 && f.sched.Room(l) > 0 && (r.Interval == 0 || l.NextCost() <= max(r.Cost, 1))
 }
 
 // Failed ends an ask whose answer says nothing about the fleet.

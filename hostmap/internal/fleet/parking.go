@@ -17,7 +17,10 @@ type Denial struct {
 	FleetFull bool          // the no holds for every host on the level
 	Err       error         // the store could not be asked
 	MaxWait   time.Duration // how long to sit out an outage
+	Refuse    error         // why the key can never have a lease
 }
+
+func (d Denial) forLevel() bool { return d.Refuse == nil && (d.Err != nil || d.FleetFull) }
 
 // A parking keeps a lane, or a whole level, from being asked for until its alarm.
 type parking[W any] struct {
@@ -33,19 +36,26 @@ type parking[W any] struct {
 // after the ask was made, the coordinator may not have seen that, so the no is
 // out of date and the lane is asked for again at once.
 func (f *Fleet[W]) Denied(a *Ask[W], d Denial) (outageTooLong bool) {
+	atOnce := max(min(f.sched.LevelRoom(a.Level)/a.reserved, f.levels[a.Level].maxAsking), 1)
+	f.end(a)
+	return f.deny(a, d, atOnce)
+}
+
+// deny takes an ask that has ended, and was one of atOnce that shared its time.
+func (f *Fleet[W]) deny(a *Ask[W], d Denial, atOnce int) (outageTooLong bool) {
 	d.RetryIn = max(d.RetryIn, minRetryIn)
-	if d.Err != nil || d.FleetFull {
+	if d.forLevel() {
 		f.parkLevel(a, d)
 	} else {
-		f.parkLane(a, d.RetryIn)
+		f.parkLane(a, d.RetryIn, atOnce)
 	}
-	return f.outage.note(a.at, f.sched.Now(), d)
+	return d.Refuse == nil && f.outage.note(a.at, f.sched.Now(), d)
 }
 
 // parkLevel also drops the level to one ask at a time. Each ask that ends in
 // another way allows one more.
 func (f *Fleet[W]) parkLevel(a *Ask[W], d Denial) {
-	lv := f.end(a)
+	lv := f.levels[a.Level]
 	lv.maxAsking = 1
 	lv.full = f.sched.LevelWaiting(a.Level) > 0
 	if lv.full && (d.Err != nil || lv.freed == a.freed) {
@@ -58,12 +68,12 @@ func (f *Fleet[W]) parkLevel(a *Ask[W], d Denial) {
 
 // parkLane parks for longer than retryIn once refused asks fill half of the
 // level's time: lanes come back with their old rank, and would leave later ones
-// no turn.
-func (f *Fleet[W]) parkLane(a *Ask[W], retryIn time.Duration) {
-	l, now := a.Lane, f.sched.Now()
-	atOnce := max(min(f.sched.LevelRoom(a.Level)/a.reserved, f.levels[a.Level].maxAsking), 1)
-	lv := f.end(a)
-	lv.askedUntil = policy.After(max(lv.askedUntil, a.at), 2*(now-a.at)/time.Duration(atOnce))
+// no turn. An atOnce of zero says that this ask kept no other waiting.
+func (f *Fleet[W]) parkLane(a *Ask[W], retryIn time.Duration, atOnce int) {
+	l, lv, now := a.Lane, f.levels[a.Level], f.sched.Now()
+	if atOnce > 0 {
+		lv.askedUntil = policy.After(max(lv.askedUntil, a.at), 2*(now-a.at)/time.Duration(atOnce))
+	}
 	if l.Waiting == 0 || a.outdated {
 		delete(f.parked, l)
 		f.sched.Hold(l, false)
@@ -135,6 +145,10 @@ func (f *Fleet[W]) Left(l *sched.Lane[W], level int) {
 	if l.Waiting == 0 {
 		f.unpark(l)
 	}
+	f.levelLeft(level)
+}
+
+func (f *Fleet[W]) levelLeft(level int) {
 	if f.sched.LevelWaiting(level) == 0 {
 		f.unparkLevel(f.level(level))
 	}

@@ -49,7 +49,7 @@ func (x *script) answer() {
 		x.fleet.Denied(a.Ask, fleet.Denial{RetryIn: retryIn, FleetFull: true})
 	default:
 		it, want := m.best(at(p))
-		want = want && m.hostOpen(p) && m.levelRoom(p.level) > 0
+		want = want && (a.Interval == 0 || it.cost <= max(a.Cost, 1)) && m.hostOpen(p) && m.levelRoom(p.level) > 0
 		if got := x.fleet.Granted(a.Ask); got != want {
 			x.Fatalf("Granted(%v) = %v", p, got)
 		}

@@ -26,6 +26,7 @@ type script struct {
 	m                *model
 	keys             []string
 	tickets          []*sched.Ticket[int]
+	previewed        []sched.Turn[int]
 	asks             []ask
 	features         bool // priorities, rules, pauses and time
 	starts, refusals int
@@ -211,7 +212,23 @@ func (x *script) advanceBy(d time.Duration) {
 	}
 }
 
+// preview must name the starts that follow, and change nothing.
+func (x *script) preview() {
+	lane := x.s.Next()
+	if lane == nil || x.fleet != nil || len(x.previewed) > 0 || x.m.cfg.GiveUpAfter > 0 || x.m.cfg.Order == sched.FinishSoonest {
+		return
+	}
+	x.previewed, _ = x.s.Preview(lane.Level(), x.s.LevelRoom(lane.Level()))
+	for i, turn := range x.previewed { // a paced host's next turn may be left out
+		if x.m.interval(turn.Lane.Key()) > 0 {
+			x.previewed = x.previewed[:i+1]
+			break
+		}
+	}
+}
+
 func (x *script) dispatch() {
+	x.preview()
 	for {
 		var lane *sched.Lane[int]
 		var a *fleet.Ask[int]
@@ -239,6 +256,12 @@ func (x *script) dispatch() {
 }
 
 func (x *script) start(lane *sched.Lane[int], want item) {
+	if len(x.previewed) > 0 {
+		if x.previewed[0] != (sched.Turn[int]{Lane: lane, Cost: want.cost}) {
+			x.Fatalf("%+v started, and Preview said %+v", want, x.previewed[0])
+		}
+		x.previewed = x.previewed[1:]
+	}
 	if t, i := x.s.Pop(lane); t.Owner != want.ticket || i != want.index {
 		x.Fatalf("started item %d of ticket %d, want %+v", i, t.Owner, want)
 	}

@@ -1,0 +1,71 @@
+package sched
+
+import (
+	"slices"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/heap"
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
+)
+
+// A Turn is a start that is yet to be made.
+type Turn[W any] struct {
+	Lane *Lane[W]
+	Cost int
+}
+
+// Preview returns up to n of a level's next starts, in order, and reports whether
+// more could follow. It changes nothing.
+//
+// It goes on past the level's room, for a caller who may have to pass over some
+// hosts. From there on, a lane that has had a turn gets no more.
+func (s *Scheduler[W]) Preview(level, n int) (turns []Turn[W], more bool) {
+	// The simplest way to find the order is to take the items, and put them back.
+	type taken struct {
+		ticket     *Ticket[W]
+		item, more int
+		rank       heap.Rank
+	}
+	var log []taken
+	lv, room := s.levels[level], s.LevelRoom(level)
+	left := map[*Lane[W]]*policy.Verdict{}
+	for len(lv.ready) > 0 && !lv.awaitsArrival() && len(turns) < n {
+		l := lv.ready[0].Of
+		v, cost := left[l], l.NextCost()
+		if v != nil && len(turns) >= room {
+			s.rank(l, false, nil)
+			continue
+		}
+		if v == nil {
+			v = s.verdict(l)
+			left[l] = v
+		}
+		head := l.queue[0]
+		turns, log = append(turns, Turn[W]{l, cost}), append(log, taken{head.Of, head.Of.item, head.Of.more, head.Rank})
+		s.Pop(l)
+		l.Running++
+		v.Starts--
+		// A paced host's verdict holds for one cost only.
+		s.rank(l, v.Starts > 0 && (v.Interval == 0 || l.NextCost() == cost), v)
+	}
+	more = len(turns) == n && len(lv.ready) > 0
+
+	for i, t := range slices.Backward(log) {
+		l := turns[i].Lane
+		t.ticket.lane, t.ticket.item, t.ticket.more = l, t.item, t.more
+		l.queue.Set(&t.ticket.node, t.rank)
+		l.addWaiting(1)
+		l.Running--
+	}
+	for l := range left {
+		s.update(l)
+	}
+	return turns, more
+}
+
+func (s *Scheduler[W]) verdict(l *Lane[W]) *policy.Verdict {
+	if l.host.managed == nil {
+		return &policy.Verdict{Starts: s.settings.PerHost - l.Running}
+	}
+	v := l.host.managed.Allow(s.now, l.describe(l.NextCost()))
+	return &v
+}

@@ -1,0 +1,153 @@
+package redislimit
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// perCall bounds the releases, the orders and the takes of one call, so that a
+	// burst does not make it slow enough to pass for a hang.
+	perCall = 1024
+
+	// auditFor is how long after its end a lease is looked for, if LeaseTTL is longer.
+	auditFor = 30 * time.Second
+)
+
+// A call is one run of the script.
+type call struct {
+	began              time.Time
+	releases, renewals []*lease
+	orders             map[string]order
+	resumedSince       string // empty if nobody wants to know
+	audited            []int  // the levels whose leases are listed
+	jobs               []*job
+	takes              int
+
+	alone bool // it has only a long key's job
+	probe bool // it was made during a fault
+	input input
+}
+
+func (c *Coordinator) composeLocked() *call {
+	k := &call{began: time.Now(), probe: c.fault.err != nil}
+	if len(c.jobs) > 0 && c.jobs[0].alone {
+		k.alone, k.orders = true, c.jobs[0].orders
+		c.addJobLocked(k)
+	} else {
+		c.addUpkeepLocked(k)
+		// A job waits for all that was noted before it.
+		for len(c.leases.unreleased)+len(c.orders) == 0 && len(c.jobs) > 0 && !c.jobs[0].alone && k.takes < perCall {
+			c.addJobLocked(k)
+		}
+	}
+	k.input = c.inputLocked(k)
+	return k
+}
+
+func (c *Coordinator) addJobLocked(k *call) {
+	j := c.jobs[0]
+	c.jobs[0], c.jobs = nil, c.jobs[1:]
+	k.jobs, k.takes = append(k.jobs, j), k.takes+len(j.takes)
+	for _, t := range j.takes {
+		t.lease.sent = true
+	}
+}
+
+// addUpkeepLocked adds all that no job asks for by name.
+func (c *Coordinator) addUpkeepLocked(k *call) {
+	s, now := &c.leases, k.began
+	n := min(len(s.unreleased), perCall)
+	k.releases, s.unreleased = s.unreleased[:n:n], s.unreleased[n:]
+
+	k.orders = map[string]order{}
+	for key, o := range c.orders {
+		if len(k.orders) == perCall {
+			break
+		}
+		k.orders[key] = o
+		delete(c.orders, key)
+	}
+
+	// Only a call with all the renewals ends a fault, so that this process takes
+	// nothing new before its own work is counted.
+	if k.probe || !now.Before(c.renewAt) {
+		k.renewals, c.renewAt = s.toRenew(), now.Add(c.opts.LeaseTTL/3)
+	}
+	if k.probe || !now.Before(c.checkAt) {
+		k.audited, c.checkAt = slices.Collect(maps.Keys(s.levels)), now.Add(checkEvery)
+	}
+	if c.resumes.watching(now) {
+		k.resumedSince = c.resumes.seen
+	}
+	c.fault.wanted = false
+}
+
+// endLocked takes the outcome of the current call.
+func (c *Coordinator) endLocked(k *call, out output, err error) {
+	c.current = nil
+	switch {
+	case k.alone:
+	case err != nil:
+		c.putBackLocked(k, err)
+	default:
+		c.trip, c.resumes.seen = time.Since(k.began), out.micros
+		c.leases.audit(out.listed)
+		if len(k.audited) > 0 {
+			c.leases.forget(k.began.Add(-min(c.opts.LeaseTTL, auditFor)))
+		}
+	}
+	if err == nil {
+		err = out.outOfMemory
+	}
+	if !k.alone {
+		c.setFaultLocked(err)
+	}
+
+	for _, j := range k.jobs {
+		if err != nil {
+			j.fail(err)
+			continue
+		}
+		j.answers, out.answers = out.answers[:len(j.takes)], out.answers[len(j.takes):]
+		close(j.done)
+	}
+	if err != nil && !k.alone {
+		for _, j := range c.jobs {
+			j.fail(c.fault.err)
+		}
+		c.jobs = nil
+	}
+}
+
+// putBackLocked keeps what a failed call had to say, for as long as that matters.
+func (c *Coordinator) putBackLocked(k *call, err error) {
+	c.leases.unreleased = slices.Concat(k.releases, c.leases.unreleased)
+	for key, o := range k.orders {
+		later, found := c.orders[key]
+		if found {
+			o = o.then(later)
+		}
+		c.orders[key] = o
+	}
+	tooOld := time.Now().Add(-c.opts.LeaseTTL)
+	if errors.Is(err, redis.ErrClosed) { // for good
+		tooOld, c.resumes.until = time.Now(), time.Time{}
+	}
+	c.leases.expire(tooOld)
+	maps.DeleteFunc(c.orders, func(_ string, o order) bool { return !o.at.After(tooOld) })
+}
+
+// lateLocked takes the end of a call that was given up on. It may have written
+// leases that have been released since, so they are looked for at once.
+func (c *Coordinator) lateLocked(k *call, err error) {
+	if err != nil && c.fault.err != nil && !k.alone { // a late error explains a fault, but starts none
+		c.setFaultLocked(err)
+	}
+	c.checkAt = time.Time{}
+	c.wakeLocked()
+}

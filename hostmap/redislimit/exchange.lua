@@ -1,0 +1,101 @@
+-- One round trip: ends leases, renews leases, sets and ends pauses, lists this
+-- process's leases, and then goes on in take.lua. It may safely run twice,
+-- as it does when a client resends it. script.go writes KEYS and ARGV in the
+-- order in which they are read here.
+local nextKey, nextArg = 0, 0
+local function key()
+  nextKey = nextKey + 1
+  return KEYS[nextKey]
+end
+local function text()
+  nextArg = nextArg + 1
+  return ARGV[nextArg]
+end
+local function number()
+  return tonumber(text())
+end
+
+-- Some servers would write a large number with an exponent.
+local function digits(n)
+  return string.format('%.0f', n)
+end
+
+local nothing, resumes = key(), key()
+local process, ttl, trip, global = text(), number(), number(), number()
+
+-- Only the server's clock counts.
+local time = redis.call('TIME')
+local micros = time[1] * 1000000 + time[2]
+local now = math.floor(micros / 1000)
+
+-- A server at maxmemory refuses a script's first write, if that could use memory,
+-- and no later one. The caps hold only if takes fail then and renewals do not. So
+-- the first write finds out, and the second is one that is always allowed.
+-- Neither changes anything.
+local outOfMemory = ''
+local probe = redis.pcall('SET', nothing, '', 'XX')
+if type(probe) == 'table' and probe.err then
+  if not string.find(probe.err, 'OOM') then
+    return probe
+  end
+  outOfMemory = probe.err
+  redis.call('DEL', nothing)
+end
+
+-- keep lets a key live for at least ms. It never shortens its life, because
+-- another process may have a longer TTL.
+local function keep(name, ms)
+  if redis.call('PTTL', name) < ms then
+    redis.call('PEXPIRE', name, digits(ms))
+  end
+end
+
+-- A host's set may be of the wrong type, which must not fail the others.
+for _ = 1, number() do
+  local lease = text()
+  redis.pcall('ZREM', key(), lease)
+  redis.pcall('ZREM', key(), lease)
+end
+
+-- A renewal writes a lease even if the server has lost it, since its work runs.
+local expiry, written = digits(now + ttl), {}
+for _ = 1, number() do
+  local lease = text()
+  for _ = 1, 2 do
+    local leases = key()
+    if type(redis.pcall('ZADD', leases, expiry, lease)) == 'number' then
+      written[leases] = true
+    end
+  end
+end
+
+local RESUMES_LAST = 60000
+for _ = 1, number() do
+  local pause, host, resume, ms = key(), text(), number(), number()
+  if resume == 1 then
+    redis.call('DEL', pause)
+    redis.call('ZREMRANGEBYSCORE', resumes, '-inf', digits(micros - 1000 * RESUMES_LAST))
+    redis.call('ZADD', resumes, digits(micros), host)
+    keep(resumes, RESUMES_LAST)
+  end
+  if ms > 0 then
+    redis.call('ZREM', resumes, host)
+    if redis.call('PTTL', pause) < ms then
+      redis.call('SET', pause, '1', 'PX', digits(ms))
+    end
+  end
+end
+
+local resumed, since = {}, text()
+if since ~= '' then
+  resumed = redis.call('ZRANGEBYSCORE', resumes, '(' .. since, '(' .. digits(micros))
+end
+
+local listed = {}
+for _ = 1, number() do
+  for _, lease in ipairs(redis.pcall('ZRANGE', key(), 0, -1)) do
+    if string.sub(lease, 1, #process) == process then
+      listed[#listed + 1] = lease
+    end
+  end
+end

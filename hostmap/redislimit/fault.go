@@ -1,0 +1,79 @@
+package redislimit
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// faultLasts is how long a fault counts as known with no call to confirm it.
+const faultLasts = time.Second
+
+var errNoAnswer = errors.New("redislimit: the server did not answer in time")
+
+// A fault is why the server counts as unreachable.
+type fault struct {
+	err    error // nil if there is none
+	at     time.Time
+	wanted bool // a caller has been turned away since the last call
+
+	untold []error // the first is being told to OnError
+}
+
+// knownFaultLocked reports whether callers should fail at once, so that one caller's
+// timeout is not repeated by every other. Probes find out when it is over.
+func (c *Coordinator) knownFaultLocked() bool {
+	return c.fault.err != nil && (c.current != nil || time.Since(c.fault.at) <= faultLasts)
+}
+
+// setFaultLocked takes the outcome of a call. A timeout does not replace a cause
+// that says more.
+func (c *Coordinator) setFaultLocked(err error) {
+	f := &c.fault
+	f.at = time.Now()
+	if f.err != nil && errors.Is(err, errNoAnswer) {
+		return
+	}
+	changed := rootCause(f.err) != rootCause(err)
+	f.err = err
+	if changed && c.opts.OnError != nil {
+		f.untold = append(f.untold, err)
+		if len(f.untold) == 1 {
+			go c.tellFaults()
+		}
+	}
+}
+
+// rootCause leaves out the wrappers, which name a port that differs each time.
+func rootCause(err error) string {
+	if err == nil {
+		return ""
+	}
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return "error: " + err.Error()
+}
+
+// tellFaults has a goroutine of its own, so that OnError holds up nothing and may
+// call the limiter.
+func (c *Coordinator) tellFaults() {
+	c.mu.Lock()
+	for len(c.fault.untold) > 0 {
+		err := c.fault.untold[0]
+		c.mu.Unlock()
+		c.opts.OnError(err)
+		c.mu.Lock()
+		c.fault.untold = c.fault.untold[1:]
+	}
+	c.mu.Unlock()
+}
+
+// findPrimary has a cluster client look at the cluster again. By itself, it would
+// go on calling a dead primary for many seconds.
+func (c *Coordinator) findPrimary() {
+	cluster, ok := c.client.(interface{ ReloadState(context.Context) })
+	if ok {
+		cluster.ReloadState(context.Background())
+	}
+}

@@ -1,0 +1,101 @@
+package redislimit
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// A lease is one admission's entry in two sets: its fleet's and its host's.
+type lease struct {
+	id string
+	place
+
+	// unsafe marks a long key that the server has not been seen to accept. Such a
+	// lease is left out of shared calls, which it could fail.
+	unsafe  bool
+	sent    bool // in some call, so the server may have it
+	endedAt time.Time
+}
+
+// leases is what the server should and should not have of this process.
+type leases struct {
+	held    map[string]*lease
+	onLevel map[int]int // these count held
+	onHost  map[place]int
+
+	// A release can be lost after it has succeeded, if a replica takes over that had
+	// not seen it. Only the lease's id shows in the fleet's set, so ended leases are
+	// remembered for a while, for the names of their hosts.
+	ended      map[string]*lease
+	endedOrder []*lease
+	levels     map[int]bool // of all those
+
+	unreleased []*lease // ended, and not known to be gone
+}
+
+func newLeases() leases {
+	return leases{held: map[string]*lease{}, onLevel: map[int]int{}, onHost: map[place]int{}}
+}
+
+func (s *leases) hold(l *lease) {
+	s.held[l.id] = l
+	s.onLevel[l.level]++
+	s.onHost[l.place]++
+}
+
+// end also takes a lease that was never held, but that the server may have granted.
+func (s *leases) end(l *lease, now time.Time) {
+	if s.held[l.id] != nil {
+		delete(s.held, l.id)
+		s.onLevel[l.level]--
+		s.onHost[l.place]--
+		if s.onHost[l.place] == 0 {
+			delete(s.onHost, l.place)
+		}
+	}
+	if l.unsafe || !l.sent {
+		return
+	}
+	if s.ended == nil {
+		s.ended, s.levels = map[string]*lease{}, map[int]bool{}
+	}
+	l.endedAt = now
+	s.ended[l.id], s.levels[l.level] = l, true
+	s.endedOrder, s.unreleased = append(s.endedOrder, l), append(s.unreleased, l)
+}
+
+// toRenew returns the held leases, and marks them as sent.
+func (s *leases) toRenew() []*lease {
+	renewals := slices.DeleteFunc(slices.Collect(maps.Values(s.held)), func(l *lease) bool { return l.unsafe })
+	for _, l := range renewals {
+		l.sent = true
+	}
+	return renewals
+}
+
+// audit takes the ids that the server has, and releases the ended ones again.
+func (s *leases) audit(listed []string) {
+	for _, id := range listed {
+		if s.ended[id] != nil {
+			s.unreleased = append(s.unreleased, s.ended[id])
+		}
+	}
+}
+
+// forget drops the leases that ended before a time.
+func (s *leases) forget(before time.Time) {
+	for len(s.endedOrder) > 0 && s.endedOrder[0].endedAt.Before(before) {
+		delete(s.ended, s.endedOrder[0].id)
+		s.endedOrder[0], s.endedOrder = nil, s.endedOrder[1:]
+	}
+	if len(s.endedOrder) == 0 {
+		s.ended, s.endedOrder, s.levels = nil, nil, nil
+	}
+}
+
+// expire is forget for leases that the server has dropped by itself.
+func (s *leases) expire(before time.Time) {
+	s.forget(before)
+	s.unreleased = slices.DeleteFunc(s.unreleased, func(l *lease) bool { return l.endedAt.Before(before) })
+}

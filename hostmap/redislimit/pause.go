@@ -1,0 +1,92 @@
+package redislimit
+
+import (
+	"slices"
+	"time"
+	"weak"
+)
+
+// An order is what is still to be sent of a key's Resume and Pause calls.
+type order struct {
+	resume bool // comes first
+	pause  time.Duration
+	at     time.Time // which pause counts from
+}
+
+func (o order) left(now time.Time) time.Duration { return max(o.pause-now.Sub(o.at), 0) }
+
+// then returns the effect of o followed by later.
+func (o order) then(later order) order {
+	if !later.resume && o.pause > 0 {
+		later.pause = max(later.pause, o.left(later.at))
+	}
+	later.resume = later.resume || o.resume
+	return later
+}
+
+// Pause is for the limiter to call: use [hostmap.Limiter.Pause]. It waits for one
+// round trip, unless the server is known to be unreachable. A pause that the server
+// misses is sent again for up to LeaseTTL.
+func (c *Coordinator) Pause(key string, d time.Duration) {
+	if d > 0 {
+		c.send(key, order{pause: d})
+	}
+}
+
+// Resume is for the limiter to call: use [hostmap.Limiter.Resume]. It ends the
+// key's pause in every process, within about a second, and waits as Pause does.
+func (c *Coordinator) Resume(key string) {
+	c.send(key, order{resume: true})
+	c.tellResumed([]string{key}) // other limiters may share this coordinator
+}
+
+func (c *Coordinator) send(key string, o order) {
+	j := new(job)
+	c.mu.Lock()
+	o.at = time.Now()
+	c.resumes.watch(o.pause)
+	if len(key) > longKey {
+		j.alone, j.orders = true, map[string]order{key: o}
+	} else {
+		c.orders[key] = c.orders[key].then(o)
+	}
+	c.mu.Unlock()
+	c.await(j)
+}
+
+// resumes is how limiters hear that another process has ended a pause. Their own
+// copy of it, or their wait before they ask again, could last for hours.
+type resumes struct {
+	// A limiter has no Close, so it must not be kept alive from here.
+	listeners []weak.Pointer[func(key string)]
+	until     time.Time // when the last pause that this process knows of ends
+	seen      string    // the server's time at the last reply
+}
+
+// watch takes the length of a pause. A short one ends before a check would come.
+func (r *resumes) watch(d time.Duration) {
+	until := time.Now().Add(min(d, longest))
+	if d > checkEvery && until.After(r.until) {
+		r.until = until
+	}
+}
+
+func (r *resumes) watching(now time.Time) bool {
+	r.listeners = slices.DeleteFunc(r.listeners, func(p weak.Pointer[func(string)]) bool { return p.Value() == nil })
+	return len(r.listeners) > 0 && now.Before(r.until)
+}
+
+func (c *Coordinator) tellResumed(keys []string) {
+	c.mu.Lock()
+	listeners := slices.Clone(c.resumes.listeners)
+	c.mu.Unlock()
+	for _, p := range listeners {
+		resumed := p.Value()
+		if resumed == nil {
+			continue
+		}
+		for _, key := range keys {
+			(*resumed)(key)
+		}
+	}
+}

@@ -1,0 +1,168 @@
+package redislimit
+
+import (
+	"cmp"
+	_ "embed"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+var (
+	//go:embed exchange.lua
+	exchangeLua string
+	//go:embed take.lua
+	takeLua string
+
+	script = redis.NewScript(exchangeLua + takeLua)
+)
+
+// input is the script's KEYS and ARGV.
+type input struct {
+	keys []string
+	args []any // as go-redis takes them
+}
+
+func (in *input) key(names ...string) { in.keys = append(in.keys, names...) }
+func (in *input) text(s string)       { in.args = append(in.args, s) }
+
+func (in *input) number(numbers ...int) {
+	for _, n := range numbers {
+		in.args = append(in.args, n)
+	}
+}
+
+// longest keeps the script's sums exact, since Lua counts in floating point.
+const longest = 100 * 365 * 24 * time.Hour
+
+// millis adds d, rounded up.
+func (in *input) millis(d time.Duration) {
+	in.args = append(in.args, int64((min(max(d, 0), longest)+time.Millisecond-1)/time.Millisecond))
+}
+
+// micros adds d with its fraction, which matters when it is multiplied by a cost.
+func (in *input) micros(d time.Duration) {
+	in.text(strconv.FormatFloat(float64(min(max(d, 0), longest))/1e3, 'f', -1, 64))
+}
+
+// inputLocked writes a call in the order in which the script reads it.
+func (c *Coordinator) inputLocked(k *call) (in input) {
+	in.key(c.layout.prefix, c.layout.resumed())
+	in.text(c.process)
+	in.millis(c.opts.LeaseTTL)
+	in.millis(c.trip)
+	in.number(c.opts.Global)
+	for _, leases := range [][]*lease{k.releases, k.renewals} {
+		in.number(len(leases))
+		for _, l := range leases {
+			in.key(c.layout.ofLevel("fleet", l.level), c.layout.ofHost("host", l.place))
+			in.text(l.id)
+		}
+	}
+	in.number(len(k.orders))
+	for key, o := range k.orders {
+		in.key(c.layout.pause(key))
+		in.text(key)
+		in.text(map[bool]string{false: "0", true: "1"}[o.resume])
+		in.millis(o.left(k.began))
+	}
+	in.text(k.resumedSince)
+	in.number(len(k.audited))
+	for _, level := range k.audited {
+		in.key(c.layout.ofLevel("fleet", level))
+	}
+	c.addTakesLocked(&in, k.jobs)
+	return in
+}
+
+// addTakesLocked names each level and each host once, and numbers them from 1.
+func (c *Coordinator) addTakesLocked(in *input, jobs []*job) {
+	room := map[int]int{}
+	for _, j := range jobs {
+		for level, n := range j.room {
+			room[level] += min(n, len(j.takes))
+		}
+	}
+	levels := slices.Sorted(maps.Keys(room))
+	in.number(len(levels))
+	for _, level := range levels {
+		in.key(c.layout.ofLevel("fleet", level), c.layout.ofLevel("fleetline", level))
+		in.number(c.leases.onLevel[level], room[level])
+	}
+
+	var hosts, takes input
+	numbers, count := map[place]int{}, 0
+	for _, j := range jobs {
+		for _, t := range j.takes {
+			p := t.lease.place
+			if numbers[p] == 0 {
+				numbers[p] = len(numbers) + 1
+				hosts.key(c.layout.ofHost("host", p), c.layout.ofHost("hostline", p), c.layout.pause(p.key), c.layout.ofHost("pace", p))
+				hosts.number(cmp.Or(max(t.Limit, 0), c.opts.PerHost), c.leases.onHost[p], slices.Index(levels, p.level)+1)
+				hosts.micros(t.Interval)
+				hosts.number(max(t.Burst, 1))
+			}
+			takes.number(numbers[p])
+			takes.text(t.lease.id)
+			takes.number(max(t.Cost, 1))
+			count++
+		}
+	}
+	in.key(hosts.keys...)
+	in.args = slices.Concat(in.args, []any{len(numbers)}, hosts.args, []any{count}, takes.args)
+}
+
+// output is the script's reply.
+type output struct {
+	outOfMemory     error // everything was done but the takes
+	micros          string
+	resumed, listed []string
+	answers         []answer
+}
+
+// An answer is a yes if both fields are zero.
+type answer struct {
+	wait int64 // in milliseconds; negative if the fleet is full
+	err  error // the host's own
+}
+
+func parseOutput(reply []any, takes int) (out output, err error) {
+	if len(reply) != 5 {
+		return out, errBadReply
+	}
+	oom, _ := reply[0].(string)
+	out.micros, _ = reply[1].(string)
+	out.resumed, out.listed = texts(reply[2]), texts(reply[3])
+	if oom != "" {
+		out.outOfMemory = fmt.Errorf("redislimit: %s", oom)
+		return out, nil
+	}
+	answers, _ := reply[4].([]any)
+	for _, a := range answers {
+		wait, isNumber := a.(int64)
+		if isNumber {
+			out.answers = append(out.answers, answer{wait: wait})
+		} else {
+			out.answers = append(out.answers, answer{err: fmt.Errorf("redislimit: %v", a)})
+		}
+	}
+	if len(out.answers) != takes {
+		return out, errBadReply
+	}
+	return out, nil
+}
+
+var errBadReply = errors.New("redislimit: the server's reply is not the script's")
+
+func texts(reply any) (all []string) {
+	list, _ := reply.([]any)
+	for _, v := range list {
+		all = append(all, fmt.Sprint(v))
+	}
+	return all
+}
