@@ -1,8 +1,10 @@
 package redislimit_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"log"
 	"net/http"
@@ -29,6 +31,7 @@ type job struct {
 	Options redislimit.Options
 	URLs    []string
 	Endless bool
+	Backlog *backlog // in place of URLs; the process prints how many tasks it ran
 }
 
 func runJob(text string) {
@@ -37,6 +40,10 @@ func runJob(text string) {
 		log.Fatal(err)
 	}
 	shared := redislimit.New(redis.NewClient(&redis.Options{Addr: j.Server}), j.Options)
+	if j.Backlog != nil {
+		fmt.Println(j.Backlog.count(shared, j.Options))
+		return
+	}
 	limiter := hostmap.NewLimiter(hostmap.Config{Coordinator: shared})
 	client := &http.Client{Transport: &transport.Transport{Limiter: limiter, MaxRetryAfter: time.Hour}}
 	urls := func(yield func(string) bool) {
@@ -58,6 +65,7 @@ func runJob(text string) {
 	}
 }
 
+// spawn keeps the process's output in its Stdout, which is a *bytes.Buffer.
 func (s *server) spawn(j job) *exec.Cmd {
 	j.Server = s.addr
 	text, err := json.Marshal(j)
@@ -65,6 +73,7 @@ func (s *server) spawn(j job) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	cmd := exec.CommandContext(ctx, os.Args[0])
 	cmd.Env, cmd.Stderr = append(os.Environ(), jobVariable+"="+string(text), "GORACE=atexit_sleep_ms=0"), os.Stderr
+	cmd.Stdout = new(bytes.Buffer)
 	must(s.tb, cmd.Start())
 	s.tb.Cleanup(func() {
 		cancel()

@@ -8,6 +8,7 @@ local PATIENCE, MIN_POLL, MAX_POLL = 50, 2, 100
 -- round trip, and keeps its place for LINGER after that.
 local GRACE, LINGER = 100 + 2 * trip, math.min(ttl, 1000)
 local CENTURY = 100 * 365 * 86400 * 1000000
+local expired = digits(now)
 
 -- A gate is a level of the fleet, or one host on it: a set of leases, a cap and
 -- a line. mine counts this process's leases.
@@ -20,7 +21,7 @@ end
 local function load(g)
   g.count = redis.call('ZCARD', g.leases)
   if g.count > 0 then
-    g.count = g.count - redis.call('ZREMRANGEBYSCORE', g.leases, '-inf', digits(now))
+    g.count = g.count - redis.call('ZREMRANGEBYSCORE', g.leases, '-inf', expired)
   end
   g.others, g.patient, g.ahead, g.last = 0, 0, 0, 0
   local entries, claims = redis.call('HGETALL', g.line), {}
@@ -49,10 +50,12 @@ end
 
 -- heldBack returns how many of a gate's free slots are for others. A process that
 -- has its equal share gives way at once: one that is served on every round trip
--- never waits for PATIENCE, and the shares would stay as they first fell.
+-- never waits for PATIENCE, and the shares would stay as they first fell. It gives
+-- up about half of its excess each time, since the others may not want it all.
 local function heldBack(g)
-  if g.mine >= g.cap / (g.others + 1) then
-    return g.others
+  local excess = g.mine - g.cap / (g.others + 1)
+  if g.others > 0 and excess >= 0 then
+    return g.others + math.floor(excess)
   end
   return g.ahead
 end
@@ -90,14 +93,18 @@ end
 
 -- hostWait returns 0 if the host has room, or else when to ask again.
 local function hostWait(h, cost)
-  local room, wait = h.cap - h.count, 0
+  local room, wait = h.cap - h.count - heldBack(h), 0
   if h.interval > 0 then
     local needed = math.min(cost, h.burst)
     local spare = (h.burst - needed) * h.interval - (h.full - micros)
-    room = math.min(room, 1 + math.floor(spare / (needed * h.interval)))
-    wait = math.min(math.ceil(-spare / 1000), ttl)
+    -- The whole bucket is held for those ahead, or cheap work would starve dear work.
+    -- So a dear claim is renewed often, lest it outlast its waiter.
+    if spare < 0 or h.ahead > 0 then
+      room = 0
+    end
+    wait = math.min(math.ceil(-spare / 1000), needed > 1 and LINGER or ttl)
   end
-  if room > heldBack(h) then
+  if room > 0 then
     return 0
   end
   if wait <= 0 then

@@ -1,0 +1,198 @@
+package redislimit_test
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap"
+	"github.com/hostlimit/hostlimit/hostmap/redislimit"
+)
+
+// released is a commit that writes version 1 of the layout, one lease at a time.
+const released = "cd7247b"
+
+// peerSource is newPeer as a program, which answers each line with one line.
+const peerSource = `package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/hostlimit/hostlimit/hostmap"
+	"github.com/hostlimit/hostlimit/hostmap/redislimit"
+)
+
+func main() {
+	shared := redislimit.New(redis.NewClient(&redis.Options{Addr: os.Args[1]}), redislimit.Options{Global: 3, PerHost: 2})
+	l := hostmap.NewLimiter(hostmap.Config{Coordinator: shared})
+	held := map[string]hostmap.Slot{}
+	for {
+		var verb, key string
+		var d time.Duration
+		_, err := fmt.Scan(&verb, &key, &d)
+		if err != nil {
+			return
+		}
+		switch verb {
+		case "acquire":
+			ctx, cancel := context.WithTimeout(context.Background(), d)
+			held[key], err = l.Acquire(ctx, key)
+			if err != nil && ctx.Err() != nil {
+				err = ctx.Err()
+			}
+			cancel()
+		case "release":
+			held[key].Release()
+		case "pause":
+			l.Pause(key, d)
+		case "pace":
+			l.SetRule(key, hostmap.Rule{Interval: d})
+		}
+		fmt.Println(err)
+	}
+}
+`
+
+func runIn(t *testing.T, dir, name string, args ...string) error {
+	cmd := exec.CommandContext(t.Context(), name, args...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOWORK=off")
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("%v: %w: %s", cmd, err, out)
+	}
+	return nil
+}
+
+// releasedModule returns the directory of this module as it was released.
+func releasedModule(t *testing.T) string {
+	dir := t.TempDir()
+	err := runIn(t, "../..", "git", "archive", "-o", filepath.Join(dir, "old.tar"), released)
+	if err != nil && os.Getenv("HOSTLIMIT_NO_SKIP") == "" {
+		fmt.Printf("skipped %s: it needs git and commit %s: %v\n", t.Name(), released, err)
+		t.SkipNow()
+	}
+	must(t, err)
+	must(t, runIn(t, dir, "tar", "-xf", "old.tar"))
+	return filepath.Join(dir, "hostmap", "redislimit")
+}
+
+func buildPeer(t *testing.T, module string) (binary string) {
+	dir := t.TempDir()
+	source, binary := filepath.Join(dir, "main.go"), filepath.Join(dir, "peer")
+	must(t, os.WriteFile(source, []byte(peerSource), 0o600))
+	// Optimising whatever imports go-redis takes many seconds.
+	must(t, runIn(t, module, "go", "build", "-gcflags=-N -l", "-gcflags=./...=-N -l", "-ldflags=-s -w", "-o", binary, source))
+	return binary
+}
+
+// A peer has its process do something, and returns the error that it printed.
+type peer func(verb, key string, d time.Duration) string
+
+func oldPeer(t *testing.T, s *server, binary string) peer {
+	cmd := exec.CommandContext(t.Context(), binary, s.addr)
+	cmd.Stderr = os.Stderr
+	in, err := cmd.StdinPipe()
+	must(t, err)
+	out, err := cmd.StdoutPipe()
+	must(t, err)
+	must(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() })
+	lines := bufio.NewScanner(out)
+	return func(verb, key string, d time.Duration) string {
+		_, err := fmt.Fprintln(in, verb, key, int64(d))
+		must(t, err)
+		lines.Scan()
+		return lines.Text()
+	}
+}
+
+func newPeer(t *testing.T, s *server) peer {
+	l := hostmap.NewLimiter(hostmap.Config{Coordinator: redislimit.New(s.client(), redislimit.Options{Global: 3, PerHost: 2})})
+	held := map[string]hostmap.Slot{}
+	return func(verb, key string, d time.Duration) string {
+		switch verb {
+		case "acquire":
+			ctx, cancel := context.WithTimeout(t.Context(), d)
+			defer cancel()
+			slot, err := l.Acquire(ctx, key)
+			if err != nil {
+				return cmp.Or(ctx.Err(), err).Error()
+			}
+			held[key] = slot
+			t.Cleanup(slot.Release)
+		case "release":
+			held[key].Release()
+		case "pause":
+			l.Pause(key, d)
+		case "pace":
+			l.SetRule(key, hostmap.Rule{Interval: d})
+		}
+		return "<nil>"
+	}
+}
+
+func (p peer) gets(t *testing.T, key string) {
+	t.Helper()
+	if got := p("acquire", key, 10*time.Second); got != "<nil>" {
+		t.Fatalf("Acquire(%q) = %s", key, got)
+	}
+}
+
+func (p peer) waits(t *testing.T, key string) {
+	t.Helper()
+	if got := p("acquire", key, moment); got != "context deadline exceeded" {
+		t.Fatalf("Acquire(%q) = %s, want it to wait", key, got)
+	}
+}
+
+func TestUpgradeOneProcessAtATime(t *testing.T) {
+	realServer(t).stop() // skip before the build, if there is no server
+	binary := buildPeer(t, releasedModule(t))
+	for _, name := range []string{"old-first", "new-first"} {
+		t.Run(name, func(t *testing.T) {
+			s := realServer(t)
+			first, second := oldPeer(t, s, binary), newPeer(t, s)
+			if name == "new-first" {
+				first, second = second, first
+			}
+
+			const d = 400 * time.Millisecond
+			wantDelayed := func(key string, by func()) {
+				start := time.Now()
+				by()
+				second.gets(t, key)
+				if took := time.Since(start); took < d-2*time.Millisecond {
+					t.Errorf("%s was admitted after %v", key, took)
+				}
+				second("release", key, 0)
+			}
+			wantDelayed("paused", func() { first("pause", "paused", d) })
+			first("pace", "paced", d)
+			second("pace", "paced", d)
+			wantDelayed("paced", func() {
+				first.gets(t, "paced")
+				first("release", "paced", 0)
+			})
+
+			first.gets(t, "a")
+			second.gets(t, "a")
+			second.waits(t, "a") // the host is full
+			first.gets(t, "b")
+			second.waits(t, "c") // and now the fleet
+			first("release", "a", 0)
+			second.gets(t, "a")
+			second.waits(t, "c")
+		})
+	}
+}
