@@ -99,6 +99,11 @@ func (c *Coordinator) endLocked(k *call, out output, err error) {
 		c.leases.audit(out.listed)
 		if len(k.audited) > 0 {
 			c.leases.forget(k.began.Add(-min(c.opts.LeaseTTL, auditFor)))
+			// A new primary may have missed takes as well as releases. If this call
+			// renewed them, another try at once would do no better.
+			if len(k.renewals) == 0 && c.leases.lacking(k.audited, out.listed) {
+				c.renewAt = time.Time{}
+			}
 		}
 	}
 	if err == nil {

@@ -50,11 +50,22 @@ local function keep(name, ms)
   end
 end
 
--- A host's set may be of the wrong type, which must not fail the others.
+-- onSet returns nil for a key of the wrong type, which must not fail the others.
+-- Any other error, such as a missing right, fails the call, so that it is heard of.
+local function onSet(...)
+  local reply = redis.pcall(...)
+  if type(reply) ~= 'table' or not reply.err then
+    return reply
+  end
+  if not string.find(reply.err, 'WRONGTYPE') then
+    return redis.call(...) -- fails again, and raises as each server does
+  end
+end
+
 for _ = 1, number() do
   local lease = text()
-  redis.pcall('ZREM', key(), lease)
-  redis.pcall('ZREM', key(), lease)
+  onSet('ZREM', key(), lease)
+  onSet('ZREM', key(), lease)
 end
 
 -- A renewal writes a lease even if the server has lost it, since its work runs.
@@ -63,7 +74,7 @@ for _ = 1, number() do
   local lease = text()
   for _ = 1, 2 do
     local leases = key()
-    if type(redis.pcall('ZADD', leases, expiry, lease)) == 'number' then
+    if onSet('ZADD', leases, expiry, lease) then
       written[leases] = true
     end
   end
@@ -93,7 +104,7 @@ end
 
 local listed = {}
 for _ = 1, number() do
-  for _, lease in ipairs(redis.pcall('ZRANGE', key(), 0, -1)) do
+  for _, lease in ipairs(onSet('ZRANGE', key(), 0, -1) or {}) do
     if string.sub(lease, 1, #process) == process then
       listed[#listed + 1] = lease
     end

@@ -83,6 +83,25 @@ func (s *leases) audit(listed []string) {
 	}
 }
 
+// lacking reports whether the server, which listed these levels, has lost a held lease.
+//
+// A lease is held only after the call that granted it, and calls do not overlap, so
+// the list is never too old for it. One that failed open is rightly found lacking.
+func (s *leases) lacking(levels []int, listed []string) bool {
+	missing := 0
+	for _, l := range s.held {
+		if !l.unsafe && slices.Contains(levels, l.level) {
+			missing++
+		}
+	}
+	for _, id := range listed {
+		if s.held[id] != nil && !s.held[id].unsafe {
+			missing--
+		}
+	}
+	return missing > 0
+}
+
 // forget drops the leases that ended before a time.
 func (s *leases) forget(before time.Time) {
 	for len(s.endedOrder) > 0 && s.endedOrder[0].endedAt.Before(before) {
