@@ -1,6 +1,7 @@
 package redislimit
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -28,20 +29,21 @@ type call struct {
 	jobs               []*job
 	takes              int
 
-	alone bool // it has only a long key's job
-	probe bool // it was made during a fault
-	input input
+	alone  bool // it only tries a long key
+	checks bool // it is the regular check
+	probe  bool // it was made during a fault
+	input  input
 }
 
 func (c *Coordinator) composeLocked() *call {
 	k := &call{began: time.Now(), probe: c.fault.err != nil}
-	if len(c.jobs) > 0 && c.jobs[0].alone {
-		k.alone, k.orders = true, c.jobs[0].orders
+	if len(c.jobs) > 0 && c.jobs[0].probesKey != "" {
+		k.alone, k.orders = true, map[string]order{c.jobs[0].probesKey + probePadding: {}} // an order to do nothing
 		c.addJobLocked(k)
 	} else {
 		c.addUpkeepLocked(k)
 		// A job waits for all that was noted before it.
-		for len(c.leases.unreleased)+len(c.orders) == 0 && len(c.jobs) > 0 && !c.jobs[0].alone && k.takes < perCall {
+		for len(c.leases.unreleased)+len(c.orders) == 0 && len(c.jobs) > 0 && c.jobs[0].probesKey == "" && k.takes < perCall {
 			c.addJobLocked(k)
 		}
 	}
@@ -80,8 +82,10 @@ func (c *Coordinator) addUpkeepLocked(k *call) {
 	}
 	if k.probe || !now.Before(c.checkAt) {
 		k.audited, c.checkAt = slices.Collect(maps.Keys(s.levels)), now.Add(checkEvery)
+		k.checks = true
+		c.resumes.expire(now)
 	}
-	if c.resumes.watching(now) {
+	if c.resumes.watching() {
 		k.resumedSince = c.resumes.seen
 	}
 	c.fault.wanted = false
@@ -96,6 +100,10 @@ func (c *Coordinator) endLocked(k *call, out output, err error) {
 		c.putBackLocked(k, err)
 	default:
 		c.trip, c.resumes.seen = time.Since(k.began), out.micros
+		if k.checks { // counted from the reply, or a slow link would be checked on every call
+			c.checkAt = time.Now().Add(checkEvery)
+		}
+		c.resumes.forget(out.resumed...)
 		c.leases.audit(out.listed)
 		if len(k.audited) > 0 {
 			c.leases.forget(k.began.Add(-min(c.opts.LeaseTTL, auditFor)))
@@ -106,11 +114,12 @@ func (c *Coordinator) endLocked(k *call, out output, err error) {
 			}
 		}
 	}
-	if err == nil {
-		err = out.outOfMemory
-	}
 	if !k.alone {
+		err = cmp.Or(err, out.outOfMemory)
 		c.setFaultLocked(err)
+		if k.probe && err == nil {
+			c.checkHeldKeysLocked()
+		}
 	}
 
 	for _, j := range k.jobs {
@@ -141,7 +150,7 @@ func (c *Coordinator) putBackLocked(k *call, err error) {
 	}
 	tooOld := time.Now().Add(-c.opts.LeaseTTL)
 	if errors.Is(err, redis.ErrClosed) { // for good
-		tooOld, c.resumes.until = time.Now(), time.Time{}
+		tooOld, c.resumes.pauses = time.Now(), nil
 	}
 	c.leases.expire(tooOld)
 	maps.DeleteFunc(c.orders, func(_ string, o order) bool { return !o.at.After(tooOld) })

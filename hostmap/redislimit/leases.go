@@ -11,9 +11,6 @@ type lease struct {
 	id string
 	place
 
-	// unsafe marks a long key that the server has not been seen to accept. Such a
-	// lease is left out of shared calls, which it could fail.
-	unsafe  bool
 	sent    bool // in some call, so the server may have it
 	endedAt time.Time
 }
@@ -32,11 +29,15 @@ type leases struct {
 	levels     map[int]bool // of all those
 
 	unreleased []*lease // ended, and not known to be gone
+	longestKey int      // that the server is known to accept
 }
 
 func newLeases() leases {
-	return leases{held: map[string]*lease{}, onLevel: map[int]int{}, onHost: map[place]int{}}
+	return leases{held: map[string]*lease{}, onLevel: map[int]int{}, onHost: map[place]int{}, longestKey: safeKey}
 }
+
+// unchecked reports whether l must be left out of shared calls. See checkKey.
+func (s *leases) unchecked(l *lease) bool { return len(l.key) > s.longestKey }
 
 func (s *leases) hold(l *lease) {
 	s.held[l.id] = l
@@ -54,7 +55,7 @@ func (s *leases) end(l *lease, now time.Time) {
 			delete(s.onHost, l.place)
 		}
 	}
-	if l.unsafe || !l.sent {
+	if !l.sent {
 		return
 	}
 	if s.ended == nil {
@@ -67,7 +68,7 @@ func (s *leases) end(l *lease, now time.Time) {
 
 // toRenew returns the held leases, and marks them as sent.
 func (s *leases) toRenew() []*lease {
-	renewals := slices.DeleteFunc(slices.Collect(maps.Values(s.held)), func(l *lease) bool { return l.unsafe })
+	renewals := slices.DeleteFunc(slices.Collect(maps.Values(s.held)), s.unchecked)
 	for _, l := range renewals {
 		l.sent = true
 	}
@@ -90,12 +91,12 @@ func (s *leases) audit(listed []string) {
 func (s *leases) lacking(levels []int, listed []string) bool {
 	missing := 0
 	for _, l := range s.held {
-		if !l.unsafe && slices.Contains(levels, l.level) {
+		if !s.unchecked(l) && slices.Contains(levels, l.level) {
 			missing++
 		}
 	}
 	for _, id := range listed {
-		if s.held[id] != nil && !s.held[id].unsafe {
+		if s.held[id] != nil && !s.unchecked(s.held[id]) {
 			missing--
 		}
 	}

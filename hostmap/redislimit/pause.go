@@ -1,6 +1,7 @@
 package redislimit
 
 import (
+	"maps"
 	"slices"
 	"time"
 	"weak"
@@ -41,17 +42,19 @@ func (c *Coordinator) Resume(key string) {
 }
 
 func (c *Coordinator) send(key string, o order) {
-	j := new(job)
-	c.mu.Lock()
-	o.at = time.Now()
-	c.resumes.watch(o.pause)
-	if len(key) > longKey {
-		j.alone, j.orders = true, map[string]order{key: o}
-	} else {
-		c.orders[key] = c.orders[key].then(o)
+	// While the server is unreachable, an order for a long key cannot be kept.
+	if c.checkKey(key) != (answer{}) {
+		return
 	}
+	c.mu.Lock()
+	if o.resume {
+		c.resumes.forget(key)
+	}
+	c.resumes.watch(key, o.pause)
+	o.at = time.Now()
+	c.orders[key] = c.orders[key].then(o)
 	c.mu.Unlock()
-	c.await(j)
+	c.await(new(job))
 }
 
 // resumes is how limiters hear that another process has ended a pause. Their own
@@ -59,21 +62,39 @@ func (c *Coordinator) send(key string, o order) {
 type resumes struct {
 	// A limiter has no Close, so it must not be kept alive from here.
 	listeners []weak.Pointer[func(key string)]
-	until     time.Time // when the last pause that this process knows of ends
-	seen      string    // the server's time at the last reply
+	pauses    map[string]time.Time // the ends of those that this process knows of
+	seen      string               // the server's time at the last reply
 }
 
 // watch takes the length of a pause. A short one ends before a check would come.
-func (r *resumes) watch(d time.Duration) {
+func (r *resumes) watch(key string, d time.Duration) {
+	if d <= checkEvery || len(r.listeners) == 0 {
+		return
+	}
+	if r.pauses == nil {
+		r.pauses = map[string]time.Time{}
+	}
 	until := time.Now().Add(min(d, longest))
-	if d > checkEvery && until.After(r.until) {
-		r.until = until
+	if until.After(r.pauses[key]) {
+		r.pauses[key] = until
 	}
 }
 
-func (r *resumes) watching(now time.Time) bool {
+func (r *resumes) watching() bool { return len(r.pauses) > 0 }
+
+func (r *resumes) forget(keys ...string) {
+	for _, key := range keys {
+		delete(r.pauses, key)
+	}
+}
+
+// expire drops the pauses that have ended, and the limiters that have gone.
+func (r *resumes) expire(now time.Time) {
 	r.listeners = slices.DeleteFunc(r.listeners, func(p weak.Pointer[func(string)]) bool { return p.Value() == nil })
-	return len(r.listeners) > 0 && now.Before(r.until)
+	maps.DeleteFunc(r.pauses, func(_ string, until time.Time) bool { return until.Before(now) })
+	if len(r.listeners) == 0 || len(r.pauses) == 0 {
+		r.pauses = nil
+	}
 }
 
 func (c *Coordinator) tellResumed(keys []string) {

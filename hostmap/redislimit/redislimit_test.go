@@ -145,13 +145,13 @@ func TestLargestValues(t *testing.T) {
 }
 
 func TestTwoRoundTripsAndThenSilence(t *testing.T) {
-	o := redislimit.Options{LeaseTTL: 900 * time.Millisecond}
+	o := redislimit.Options{LeaseTTL: 750 * time.Millisecond}
 	l, trips := anyServer(t).counted(o)
 	acquire(t, l, "a").Release() // loads the scripts
 	trips.Store(0)
 	acquire(t, l, "a").Release()
 	l.Pause("idle", time.Hour)
-	wantClosed(t, l, "idle", o.LeaseTTL/2) // past the time for a renewal
+	wantClosed(t, l, "idle", o.LeaseTTL*2/5) // past the time for a renewal, and short of the first check
 	if n := trips.Load(); n != 3 {
 		t.Errorf("%d round trips, want 2, and 1 for the pause", n)
 	}

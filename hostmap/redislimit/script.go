@@ -125,10 +125,11 @@ type output struct {
 	answers         []answer
 }
 
-// An answer is a yes if both fields are zero.
+// An answer is a yes if all its fields are zero.
 type answer struct {
-	wait int64 // in milliseconds; negative if the fleet is full
-	err  error // the host's own
+	wait  int64 // in milliseconds; negative if the fleet is full
+	err   error // the host's own
+	fault error // the server's
 }
 
 func parseOutput(reply []any, takes int) (out output, err error) {

@@ -44,7 +44,7 @@ func (j *job) fail(err error) {
 func (c *Coordinator) dueInLocked(now time.Time) (d time.Duration, wanted bool) {
 	unsent := len(c.leases.unreleased) > 0 || len(c.orders) > 0
 	holding := len(c.leases.held) > 0
-	checking := len(c.leases.ended) > 0 || c.resumes.watching(now)
+	checking := len(c.leases.ended) > 0 || c.resumes.watching()
 	switch {
 	case len(c.jobs) > 0:
 		return 0, true

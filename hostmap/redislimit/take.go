@@ -1,15 +1,11 @@
 package redislimit
 
 import (
-	"fmt"
 	"strconv"
 	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap"
 )
-
-// longKey is a length of key above which a server may refuse the whole call.
-const longKey = 4 << 10
 
 // A job is what one caller waits for. One with no takes waits for what was noted
 // before it to be sent.
@@ -17,9 +13,7 @@ type job struct {
 	takes []take
 	room  map[int]int
 
-	// A job for a long key goes in a call of its own, and its failure is no fault.
-	alone  bool
-	orders map[string]order // of such a job
+	probesKey string // if set, the job is a call of its own, whose failure is no fault
 
 	done    chan struct{} // closed when one of these is set
 	answers []answer
@@ -33,82 +27,58 @@ type take struct {
 
 // tryLeases is the function that Batch returns. It changes room.
 func (c *Coordinator) tryLeases(requests []hostmap.LeaseRequest, room map[int]int) []hostmap.LeaseReply {
-	replies := make([]hostmap.LeaseReply, 0, len(requests))
-	short := func() (n int) {
-		for n < len(requests) && len(requests[n].Key) <= longKey {
-			n++
+	j := &job{room: map[int]int{}}
+	leases, unsent := make([]*lease, len(requests)), map[string]answer{}
+	for i, r := range requests {
+		leases[i] = &lease{id: c.process + ":" + strconv.FormatUint(c.made.Add(1), 10), place: place{r.Level, r.Key}}
+		_, known := unsent[r.Key]
+		if known {
+			continue
 		}
-		return n
-	}
-	// The first part is sent even if it is empty, since it takes the releases along.
-	for first := true; first || len(requests) > 0; first = false {
-		n := short()
-		long := n == 0 && !first
-		if long {
-			n = 1
+		why := c.checkKey(r.Key)
+		if why != (answer{}) {
+			unsent[r.Key] = why
+			continue
 		}
-		replies, requests = c.appendReplies(replies, requests[:n], room, long), requests[n:]
+		j.takes, j.room[r.Level] = append(j.takes, take{r, leases[i]}), room[r.Level]
 	}
-	return replies
-}
-
-func (c *Coordinator) appendReplies(replies []hostmap.LeaseReply, requests []hostmap.LeaseRequest, room map[int]int, long bool) []hostmap.LeaseReply {
-	j := &job{room: map[int]int{}, alone: long}
-	for _, r := range requests {
-		id := c.process + ":" + strconv.FormatUint(c.made.Add(1), 10)
-		j.takes = append(j.takes, take{r, &lease{id: id, place: place{r.Level, r.Key}, unsafe: long}})
-		j.room[r.Level] = room[r.Level]
-	}
-	c.await(j)
-	if long && j.err != nil {
-		c.blameKey(j)
-	}
+	c.await(j) // even with no takes, since the releases go along
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for i, t := range j.takes {
-		reply := c.replyLocked(j, i, room[t.Level] > 0)
-		if reply.Release != nil {
-			room[t.Level]--
+	replies := make([]hostmap.LeaseReply, len(requests))
+	for i, l := range leases {
+		a, found := unsent[l.key]
+		switch {
+		case found:
+		case j.err != nil:
+			a.fault = j.err
+		default:
+			a, j.answers = j.answers[0], j.answers[1:]
 		}
-		replies = append(replies, reply)
+		replies[i] = c.replyLocked(l, a, room[l.level] > 0)
+		if replies[i].Release != nil {
+			room[l.level]--
+		}
 	}
 	c.wakeLocked()
 	return replies
 }
 
-// blameKey turns the failure of a long key's job into that key's own error, if the
-// server answers a call without it.
-func (c *Coordinator) blameKey(j *job) {
-	without := new(job)
-	c.await(without)
-	if without.err != nil {
-		j.err = without.err
-		return
-	}
-	for _, t := range j.takes {
-		j.answers = append(j.answers, answer{err: fmt.Errorf("the server takes no key of %d bytes: %w", len(t.Key), j.err)})
-	}
-	j.err = nil
-}
-
-func (c *Coordinator) replyLocked(j *job, i int, hasRoom bool) hostmap.LeaseReply {
-	l := j.takes[i].lease
+func (c *Coordinator) replyLocked(l *lease, a answer, hasRoom bool) hostmap.LeaseReply {
 	switch {
-	case j.err != nil && (!c.opts.FailOpen || !hasRoom):
+	case a.fault != nil && (!c.opts.FailOpen || !hasRoom):
 		c.leases.end(l, time.Now()) // the server may have granted it and lost the reply
-		return hostmap.LeaseReply{Err: j.err, RetryIn: probeEvery, MaxWait: c.opts.LeaseTTL}
-	case j.err != nil: // the server must hear of it as soon as it can
+		return hostmap.LeaseReply{Err: a.fault, RetryIn: probeEvery, MaxWait: c.opts.LeaseTTL}
+	case a.fault != nil: // the server must hear of it as soon as it can
 		c.renewAt = time.Time{}
-	case j.answers[i].err != nil:
-		return hostmap.LeaseReply{Refuse: j.answers[i].err}
-	case j.answers[i].wait != 0:
-		wait := j.answers[i].wait
-		retryIn := time.Duration(max(wait, -wait)) * time.Millisecond
-		c.resumes.watch(retryIn) // it may be a pause
-		return hostmap.LeaseReply{RetryIn: retryIn, FleetFull: wait < 0}
+	case a.err != nil:
+		return hostmap.LeaseReply{Refuse: a.err}
+	case a.wait != 0:
+		retryIn := time.Duration(max(a.wait, -a.wait)) * time.Millisecond
+		c.resumes.watch(l.key, retryIn) // it may be a pause
+		return hostmap.LeaseReply{RetryIn: retryIn, FleetFull: a.wait < 0}
 	default:
-		l.unsafe = false
 		if len(c.leases.held) == 0 {
 			c.renewAt = time.Now().Add(c.opts.LeaseTTL / 3)
 		}

@@ -54,10 +54,14 @@ end
 -- up about half of its excess each time, since the others may not want it all.
 local function heldBack(g)
   local excess = g.mine - g.cap / (g.others + 1)
-  if g.others > 0 and excess >= 0 then
-    return g.others + math.floor(excess)
+  if g.others == 0 or excess < 0 then
+    return g.ahead
   end
-  return g.ahead
+  -- It must give up its place in line as well, or the others would leave it the slot.
+  if g.joined and g.count < g.cap then
+    g.joined = math.max(now, g.last + 1)
+  end
+  return g.others + math.floor(excess)
 end
 
 local function stand(g, claimFor)
@@ -186,6 +190,10 @@ local function takeLeases()
       elseif type(answers[i]) == 'number' and answers[i] < 0 then
         level.room, level.full = 0, true
       end
+    end
+    -- Whatever the answer is now, an earlier run of this call may have granted it.
+    if answers[i] ~= 0 and level.count > 0 and redis.call('ZSCORE', level.leases, lease) then
+      answers[i] = 0
     end
   end
   for _, level in ipairs(levels) do

@@ -1,0 +1,69 @@
+package redislimit_test
+
+import (
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap"
+	"github.com/hostlimit/hostlimit/hostmap/redislimit"
+	"github.com/hostlimit/hostlimit/internal/testkit"
+)
+
+func TestProcessThatGivesWayGivesUpItsPlace(t *testing.T) {
+	for line, o := range map[string]redislimit.Options{"hostline:0:a": {PerHost: 2}, "fleetline:0": {Global: 2}} {
+		s := anyServer(t)
+		first, second := s.limiter(o), s.limiter(o)
+		freed, kept := acquire(t, first, "a"), acquire(t, first, "a")
+		var wg sync.WaitGroup
+		for i, l := range []*hostmap.Limiter{first, second} {
+			wg.Go(func() { acquire(t, l, "a").Release() })
+			testkit.Await(t, "it stands in line", func() bool { return s.admin.HLen(t.Context(), prefix+line).Val() > int64(i) })
+			wantClosed(t, l, "a", moment) // for its patience
+		}
+		freed.Release()
+		wg.Wait()
+		kept.Release()
+	}
+}
+
+func TestResentCallFindsItsLeaseBehindAPause(t *testing.T) {
+	s, resend := anyServer(t), new(atomic.Bool)
+	c := s.client()
+	c.AddHook(hook(func(run func() error) error {
+		if resend.CompareAndSwap(true, false) {
+			must(t, run())
+			must(t, s.admin.Set(t.Context(), prefix+"pause:a", "1", moment).Err())
+		}
+		return run()
+	}))
+	l := limiterOn(t, c, redislimit.Options{PerHost: 1, LeaseTTL: time.Hour})
+	acquire(t, l, "a").Release() // loads the script
+	resend.Store(true)
+	acquire(t, l, "a").Release()
+	s.awaitLeases(0)
+}
+
+func TestLongKeyThatFailedOpenIsCounted(t *testing.T) {
+	s := anyServer(t)
+	l, down := flaky(s, redislimit.Options{FailOpen: true, LeaseTTL: time.Hour})
+	down.Store(true)
+	slot := acquire(t, l, strings.Repeat("k", 5000))
+	down.Store(false)
+	s.awaitLeases(1)
+	slot.Release()
+	s.awaitLeases(0)
+}
+
+func TestResumedPauseIsWatchedNoLonger(t *testing.T) {
+	l, trips := anyServer(t).counted(redislimit.Options{})
+	l.Pause("a", time.Hour)
+	l.Resume("a")
+	trips.Store(0)
+	time.Sleep(1500 * time.Millisecond) // two checks would have come
+	if trips.Load() != 0 {
+		t.Errorf("%d round trips", trips.Load())
+	}
+}
