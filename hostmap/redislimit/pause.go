@@ -52,6 +52,7 @@ func (c *Coordinator) send(key string, o order) {
 	}
 	c.resumes.watch(key, o.pause)
 	o.at = time.Now()
+	c.notedAt = o.at
 	c.orders[key] = c.orders[key].then(o)
 	c.mu.Unlock()
 	c.await(new(job))

@@ -79,6 +79,7 @@ type Coordinator struct {
 	current          *call
 	trip             time.Duration // how long the last call took
 	renewAt, checkAt time.Time
+	notedAt          time.Time // of the last release or order
 }
 
 var _ hostmap.Coordinator = (*Coordinator)(nil)

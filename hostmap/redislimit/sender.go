@@ -50,8 +50,8 @@ func (c *Coordinator) dueInLocked(now time.Time) (d time.Duration, wanted bool) 
 		return 0, true
 	case c.fault.err != nil && (unsent || holding || c.fault.wanted || len(c.leases.ended) > 0):
 		return c.fault.at.Add(probeEvery).Sub(now), true
-	case unsent:
-		return 0, true
+	case unsent: // a job usually follows at once, and one call should carry both
+		return c.notedAt.Add(linger).Sub(now), true
 	case holding && (!checking || c.renewAt.Before(c.checkAt)):
 		return c.renewAt.Sub(now), true
 	}

@@ -87,6 +87,7 @@ func (c *Coordinator) replyLocked(l *lease, a answer, hasRoom bool) hostmap.Leas
 	return hostmap.LeaseReply{Release: func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.leases.end(l, time.Now())
+		c.notedAt = time.Now()
+		c.leases.end(l, c.notedAt)
 	}}
 }
