@@ -56,9 +56,8 @@ func (s Slot) Key() string { return s.state.lane.Key() }
 // Release is where every slot ends. A second call, from any copy, does nothing.
 //
 // The order matters. Any feedback is already in force. The lease ends first, or
-// the next waiter would find the fleet still full.
-// Then the local slot is freed and handed on. The observer
-// comes last, so that it holds up nobody.
+// the next waiter would find the fleet still full. Then the local slot is freed
+// and handed on. The observer comes last, so that it holds up nobody.
 //
 // heir, if not nil, is offered the first grant that the release makes possible,
 // and reports whether it took it. That saves a worker from starting another.

@@ -26,7 +26,9 @@ type ladder struct {
 }
 
 const (
-	gapRatio = 1.15 // from one rung below one to the next
+	// Below one, each rung's gap is this many times that of the rung above.
+	gapRatio = 1.15
+
 	// Within a run, each refusal makes the gap half as long again, and the trusted
 	// gap a third longer.
 	runRungs, runTrustedRungs = 3, 2
@@ -40,11 +42,12 @@ const (
 	// more: the host's capacity has probably grown.
 	patience = 2
 
-	// A run's first refusal also gives up one in so many slots, which
-	// come back at a lower price. Without that, a client that had filled the host would
-	// never leave room for another.
+	// A run's first refusal also gives up one in so many slots, which come back at a
+	// lower price. Without that, a client that had filled the host would never leave
+	// room for another.
 	yieldOneIn, mostYielded = 6, 3
 
+	// So many successes in a row show that the host needs no gap.
 	provenStreak = 3
 
 	// A longer run is an outage, and says no more about the right gap.
@@ -85,6 +88,7 @@ func (d *ladder) refused(now Time, limit int, latency time.Duration) {
 	d.falling, d.refusedAt, d.streak = true, now, 0
 }
 
+// beginFall takes the first refusal of a run.
 func (d *ladder) beginFall() {
 	d.rung--
 	d.trusted, d.credit, d.run = d.rung, 0, 0
@@ -97,6 +101,7 @@ func (d *ladder) beginFall() {
 	d.dip = d.trusted - d.rung
 }
 
+// fallOn takes each further refusal of a run.
 func (d *ladder) fallOn() {
 	d.run++
 	d.credit = max(d.credit-runPenalty, -mostPenalty)
@@ -138,17 +143,14 @@ func (d *ladder) served(started Time, ceiling int) {
 
 // earn counts a success towards the next rung, and reports whether that is paid for.
 func (d *ladder) earn() bool {
-	price := float64(successesPerSlot)
-	switch {
-	case d.rung < 1:
-		price = successesPerGap
-	case d.rung < d.trusted:
-		price /= float64(max(d.dip, 1) + 1)
-	}
 	d.streak++
-	calm := float64(d.streak) / (patience * successesPerSlot)
+	price := float64(successesPerSlot)
 	if d.rung < 1 {
-		calm *= successesPerSlot / successesPerGap
+		price = successesPerGap
+	}
+	calm := float64(d.streak) / (patience * price)
+	if d.rung >= 1 && d.rung < d.trusted { // a slot that was given up to leave room
+		price /= float64(max(d.dip, 1) + 1)
 	}
 	d.credit += (1 + calm*calm) / price
 	return d.credit >= 1
