@@ -1,6 +1,7 @@
 package hostlimit_test
 
 import (
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -24,6 +25,54 @@ func closed(resp *http.Response, err error) error {
 		return err
 	}
 	return resp.Body.Close()
+}
+
+func closesTooLate(client *http.Client, firstURL, secondURL string) error {
+	resp, err := client.Get(firstURL)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close() // too late: the slot is held until the function returns
+
+	next, err := client.Get(secondURL) // can wait for ever
+	if err != nil {
+		return err
+	}
+	return next.Body.Close()
+}
+
+func closesInTime(client *http.Client, firstURL, secondURL string) error {
+	var result struct{}
+	resp, err := client.Get(firstURL)
+	if err != nil {
+		return err
+	}
+	err = json.NewDecoder(resp.Body).Decode(&result)
+	resp.Body.Close() // frees the slot before the next request
+	if err != nil {
+		return err
+	}
+
+	next, err := client.Get(secondURL)
+	if err != nil {
+		return err
+	}
+	return next.Body.Close()
+}
+
+func TestSecondRequestBeforeTheFirstBodyIsClosed(t *testing.T) {
+	testkit.Protocols(t, func(t *testing.T, p testkit.Protocol) {
+		site := p.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, "{}"+page) // more than a decoder reads
+		})
+		client := oneSlotClient(t, site.Client().Transport)
+		if err := closesTooLate(client, site.URL, site.URL); !errors.Is(err, hostmap.ErrNotAdmitted) {
+			t.Errorf("closed too late: error %v, want a refusal", err)
+		}
+		if err := closesInTime(client, site.URL, site.URL); err != nil {
+			t.Errorf("closed in time: %v", err)
+		}
+	})
 }
 
 func TestRequestInsideCheckRedirect(t *testing.T) {

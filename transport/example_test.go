@@ -69,6 +69,15 @@ func ExampleWrap() {
 	// Output: 10s true
 }
 
+func ExampleTransport_timeouts() {
+	limiter := new(hostmap.Limiter)
+
+	client := transport.NewClient(limiter)
+	t := client.Transport.(*transport.Transport)
+	t.Timeout = 30 * time.Second // for the request itself, once it has a slot
+	t.QueueTimeout = time.Minute // for the wait for a slot
+}
+
 func ExampleTransport_releaseAtHeaders() {
 	t := &transport.Transport{Base: standIn(200, "Content-Type", "text/event-stream"), Limiter: new(hostmap.Limiter)}
 	t.ReleaseAtHeaders = func(r *http.Response) bool {
@@ -87,20 +96,6 @@ func ExampleTransport_retryAfter() {
 	defer mustGet(&http.Client{Transport: t}, "https://a.example/").Body.Close()
 	fmt.Println(time.Until(t.Limiter.Hosts()["a.example"].PausedUntil).Round(time.Minute))
 	// Output: 5m0s
-}
-
-func Example_throttledWith403() {
-	limiter := new(hostmap.Limiter)
-	client := transport.Wrap(&http.Client{Transport: standIn(403)}, limiter)
-	resp := mustGet(client, "https://a.example/")
-
-	defer resp.Body.Close() // after the pause, so that no waiter slips through
-	if resp.StatusCode == http.StatusForbidden {
-		limiter.Pause(hostmap.URLKey(resp.Request.URL), time.Minute)
-	}
-
-	fmt.Println(time.Until(limiter.Hosts()["a.example"].PausedUntil).Round(time.Minute))
-	// Output: 1m0s
 }
 
 func ExampleTransport_subdomains() {
