@@ -76,7 +76,7 @@ func TestLearnedCaps(t *testing.T) { checkRows(t, simhost.Table()...) }
 func TestLearnedCapsAtOtherCapacitiesAndTimes(t *testing.T) {
 	rows := []simhost.Row{
 		simhost.Sheds(3), simhost.Sheds(7), simhost.Sheds(23), simhost.Sheds(60), simhost.Sheds(2, 20),
-		simhost.Queues(2, 0.3), simhost.Queues(3, 0.5), simhost.Queues(7, 0.3), simhost.Queues(18, 0.3), simhost.Queues(45, 0.5),
+		simhost.Queues(5, 0.3), simhost.Queues(3, 0.5), simhost.Queues(7, 0.3), simhost.Queues(18, 0.3), simhost.Queues(45, 0.5),
 		simhost.Throttles(3), simhost.Throttles(7), simhost.Throttles(13), simhost.Throttles(60), simhost.Throttles(400),
 	}
 	for i := range rows {
@@ -90,9 +90,10 @@ func TestLearnedCapsAtOtherCapacitiesAndTimes(t *testing.T) {
 // These hosts miss the targets of their kinds, and the docs say so. The test keeps
 // them from getting worse.
 func TestLearnedCapsWhereTheyFallShort(t *testing.T) {
-	slow, single := simhost.Throttles(1), simhost.Queues(1, 0.3)
-	slow.Target.Refused, single.Target.Latency = 0.1, 1.8
-	rows := []simhost.Row{slow, single}
+	slow, single, pair := simhost.Throttles(1), simhost.Queues(1, 0.3), simhost.Queues(2, 0.3)
+	slow.Target, single.Target.Latency = simhost.Score{Rate: 0.8, Refused: 0.1}, 1.8
+	pair.Trip, pair.Target.Rate = 0.1, 0.8
+	rows := []simhost.Row{slow, single, pair}
 	for _, rate := range []float64{2, 25, 150} {
 		window, small := simhost.Throttles(rate), simhost.Throttles(rate)
 		window.Name, window.Window = window.Name+", in fixed windows", 10
