@@ -1,5 +1,8 @@
-// Demo fetches one batch from its own loopback servers in three ways, and shows
-// what the servers saw. It exits with status 1 if hostlimit broke a cap.
+// Demo shows the caps at work on its own loopback servers, in two scenes.
+//
+// The first fetches one batch in three ways, and shows what the servers saw. The
+// second compares fixed caps with learned ones, on a strong host, one that sheds
+// load and a dead one. It exits with status 1 if hostlimit broke a cap in the first.
 package main
 
 import (
@@ -20,13 +23,16 @@ const global, perHost = hostmap.DefaultGlobal, hostmap.DefaultPerHost
 type results = []hostmap.Result[string]
 
 func main() {
-	if err := run(os.Stdout); err != nil {
+	err := showCaps(os.Stdout)
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		os.Exit(1)
 	}
+	showLearning(os.Stdout)
 }
 
-func run(out io.Writer) error {
+// showCaps is the first scene.
+func showCaps(out io.Writer) error {
 	f := newFarm()
 	defer f.close()
 	urls := f.batch()

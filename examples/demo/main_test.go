@@ -10,9 +10,9 @@ import (
 
 func TestMain(m *testing.M) { testkit.Main(m) }
 
-func TestDemo(t *testing.T) {
+func TestCapsScene(t *testing.T) {
 	var out strings.Builder
-	if err := run(&out); err != nil {
+	if err := showCaps(&out); err != nil {
 		t.Fatal(err)
 	}
 	if text := out.String(); strings.Count(text, "results in input order") != 3 || strings.Count(text, "  host ") != 3*len(delays) {
