@@ -10,99 +10,128 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
 )
 
-// The caps of a zero [Config].
+// DefaultGlobal and DefaultPerHost are the caps that apply when a [Config] sets
+// none.
 const (
 	DefaultGlobal  = 20
 	DefaultPerHost = 4
 )
 
-// Config sets up a [Limiter]. The zero value gives the default caps, in order
-// of arrival, and nothing else. A negative number counts as zero.
+// Config holds the settings of a [Limiter]. Most programs need only Global and
+// PerHost. The zero value gives the default caps, starts work in order of arrival,
+// and leaves everything else off. A negative number counts as zero.
 type Config struct {
-	// Global is the most that run at once on each level, and PerHost the most
-	// for one key. Zero means DefaultGlobal and DefaultPerHost.
+	// Global is how many may run at once in all, and PerHost is how many for one
+	// host. Zero means DefaultGlobal and DefaultPerHost. Requests and tasks each
+	// get the full caps: see Levels in the package's documentation.
 	Global, PerHost int
 
-	// Interval is the least time between two starts for one key, on each level.
-	// Waiting for it holds no slot.
+	// Interval limits each host's rate. It is the least time between two starts for
+	// one host, unless Burst allows several at once. Work that waits for it holds
+	// no slot. Each level is paced separately.
 	Interval time.Duration
 
-	// Order chooses among waiters of equal priority whose hosts have room.
+	// Order decides which host goes next when several have work waiting and room
+	// for it. A higher priority still goes first: see [WithPriority].
 	Order Order
 
-	// MaxWaiting bounds the queue of each key. When so many wait, one more Acquire
-	// or [Queue.Add] is refused at once with ErrQueueFull. Requests and tasks are
-	// counted apart, and Map and Stream are never refused. Zero means no bound.
-	// With a Coordinator, a burst can add up to PerHost more, before the fleet has
-	// answered.
+	// MaxWaiting keeps a host's backlog from growing without end. When this many
+	// wait for one host, a further Acquire or [Queue.Add] fails at once with
+	// [ErrQueueFull]. Zero means no bound.
+	//
+	// Each level is counted separately. The items of Map and Stream are never
+	// refused for this reason, but they do count as waiting tasks. With a
+	// Coordinator, a burst can pass the bound by up to the host's cap, until the
+	// coordinator has answered.
 	MaxWaiting int
 
-	// Observe, if set, is told of each Event, with the context that was given
-	// to Acquire, Map, Stream or NewQueue. It is called from many goroutines at once, and
-	// outside the limiter's lock, so it may call the limiter. It has returned by
-	// the time that the Acquire, Release, Map or loop behind the event returns.
+	// Observe, if set, is called with an [Event] whenever work starts, ends or is
+	// refused. Use it for logs and metrics. It gets the context that was given to
+	// Acquire, Map, Stream or NewQueue.
+	//
+	// It is called from many goroutines at once, and not always from the one that
+	// does the work. It runs outside the limiter's lock, so it may call the
+	// limiter. It has returned by the time that the Acquire, Release, Map or loop
+	// behind the event returns.
+	//
 	// If it panics, that call panics, and no slot is lost. When the end of a
-	// request's context frees a slot, package transport keeps the panic for the
-	// body's next Close, and drops it if there is none.
+	// request's context frees a slot, there is no such call. Package transport then
+	// keeps the panic for the body's next Close, or a Read that ends the body, and
+	// drops it if neither comes.
 	Observe func(context.Context, Event)
 
-	// Coordinator, if set, adds caps, pauses and intervals that hold across
-	// processes. The caps above still hold for this one.
+	// Coordinator, if set, shares caps, pauses and intervals between processes.
+	// Package redislimit has one. The caps above still hold for this process.
 	Coordinator Coordinator
 
 	// Burst lets a host that has been quiet start several at once, in spite of
-	// Interval. The host earns one token in each Interval, holds at most Burst,
-	// and begins with that many. Each start takes one, or what [WithCost] says.
-	// Zero means one. It does nothing without an Interval.
+	// Interval. Zero means one. It does nothing without an Interval.
+	//
+	// The two make a token bucket. The host earns one token in each Interval, holds
+	// at most Burst, and begins with that many. Each start takes one token, or as
+	// many as [WithCost] says.
 	Burst int
 
-	// MaxPerHost, if positive, has the limiter learn each host's cap from the
-	// outcomes and latencies of its requests. A cap starts at PerHost, and never
-	// passes MaxPerHost or Global. It rises only while it holds work back. It falls
-	// when the host is Overloaded, or gets slower as it is given more. Below one, it
-	// becomes a gap between starts, of at most a minute.
+	// MaxPerHost, if positive, has the limiter learn how much each host can take. A
+	// host's cap starts at PerHost, and never passes MaxPerHost or Global. It tries
+	// a higher cap only while work is waiting for the present one. It falls when
+	// the host is [Overloaded], or gets slower as it is given more. If even one
+	// request at a time is too many, the limiter leaves a gap between starts, of at
+	// most a minute.
 	//
-	// Package transport reports what is needed. With Acquire, call [Slot.Report].
-	// What was learned is forgotten after five minutes without work.
+	// It learns from the outcomes and latencies of requests, which package
+	// transport reports. If you call Acquire yourself, call [Slot.Report] too. What
+	// was learned is forgotten after five minutes without work.
 	MaxPerHost int
 
-	// GiveUpAfter, if positive, keeps hosts that cannot be reached from taking
-	// slots. After three Unreachable outcomes in a row, a host is down. Its work
-	// waits, and holds nothing, while one request at a time tries it, with gaps
-	// that double from a second to a minute. Any answer ends that at once.
+	// GiveUpAfter, if positive, keeps dead hosts from using up slots, and is how
+	// long their work waits before it fails.
+	//
+	// A host is down after three [Unreachable] outcomes in a row. Its work then
+	// waits, and holds nothing, while one request at a time tries the host. The
+	// gaps between tries double from a second to a minute. Any answer brings the
+	// host back at once.
 	//
 	// Once the host has been down for GiveUpAfter, its work is refused with
-	// ErrHostDown, except that one request or task still tries it after each gap.
+	// [ErrHostDown], except that one request or task still tries it after each gap.
+	//
+	// Package transport reports the outcomes. Set its Timeout too, or a host that
+	// hangs never counts as unreachable.
 	GiveUpAfter time.Duration
 
-	// MaxTasks is the global cap for tasks, on each of their levels. Zero means
-	// Global. Raise it if tasks spend time on other things than requests: a task
-	// keeps its slot while it sleeps before a retry, or waits for a paused host,
-	// so a few such hosts can fill every slot. Requests are still capped by Global,
-	// and each host's tasks by its own cap.
+	// MaxTasks is how many tasks may run at once in all, on each of their levels.
+	// Zero means Global.
+	//
+	// Raise it if tasks spend time on other things than requests. A task keeps its
+	// slot while it sleeps before a retry, or waits for a paused host, so a few
+	// such hosts can fill every slot. Requests are still capped by Global, and each
+	// host's tasks by that host's cap.
 	MaxTasks int
 }
 
-// Order says which host goes next when several have both waiters and room.
-// Ties go to the earliest waiter. An unknown Order acts as [Arrival].
+// Order says which host goes next when several have work waiting and room for it.
+// Set it in [Config.Order]. Ties go to the earliest waiter. An unknown Order acts
+// as [Arrival].
 type Order int
 
 // The orders.
 const (
-	// Arrival starts the earliest waiter, so a large Map goes before a later one.
+	// Arrival, the default, starts the work that has waited longest. So a large Map
+	// goes before a later one.
 	Arrival Order = iota
 
-	// LeastBusy prefers the host with the fewest in flight, so that stalled
-	// hosts cannot crowd out healthy ones.
+	// LeastBusy keeps stalled hosts from crowding out healthy ones. It prefers the
+	// host that has the least work running.
 	LeastBusy
 
-	// LongestQueue prefers the host with the most waiters, so that a batch does
-	// not end with one big host running alone. It can starve short queues.
+	// LongestQueue keeps a batch from ending with one big host running alone. It
+	// prefers the host with the most waiters, so it can starve hosts that have few.
 	LongestQueue
 
-	// FinishSoonest prefers the host whose waiters will take longest, going by
-	// its cap, its interval and how long its work has taken so far. It is the best
-	// order for ending a batch soon. Like LongestQueue, it can starve short queues.
+	// FinishSoonest is the best order for ending a batch soon. It prefers the host
+	// whose waiters will take longest, going by its cap, its interval and how long
+	// its work has taken so far. Like LongestQueue, it can starve hosts with few
+	// waiters.
 	FinishSoonest
 )
 

@@ -6,22 +6,27 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/admit"
 )
 
-// WithPriority returns a context whose requests and tasks go before those of a
-// lower priority, among waiters whose host has room. The default is 0. Nothing
-// running is interrupted, and steady urgent work can starve the rest.
+// WithPriority lets urgent work go first. Requests and tasks under the returned
+// context start before those of a lower priority, as long as their own host has
+// room. The default priority is 0.
+//
+// Nothing that is running is interrupted. A steady flow of urgent work can starve
+// the rest.
 func WithPriority(ctx context.Context, p int) context.Context {
 	terms := admit.TermsOf(ctx)
 	terms.Priority = p
 	return admit.WithTerms(ctx, terms)
 }
 
-// WithCost returns a context whose requests and tasks each take n tokens from
-// their host's bucket, in place of one. Use it where a quota counts something
-// other than requests. It does nothing for a host with no [Config.Interval], and
-// less than 1 counts as 1.
+// WithCost makes some work count for more than other work against a host's rate.
+// Use it where a quota counts something other than requests, such as points or
+// bytes. Each request and task under the returned context takes n tokens from its
+// host's bucket, in place of one: see [Config.Burst].
 //
-// A host's waiters keep their order, so cheap ones cannot starve a dear one. A
-// cost above [Config.Burst] waits for a full bucket, and leaves it in debt.
+// It does nothing for a host with no interval, and less than 1 counts as 1. A
+// host's waiters keep their order, so cheap ones cannot starve a costly one. Work
+// that costs more than Burst waits for a full bucket, and later work waits until
+// the excess has been earned back.
 func WithCost(ctx context.Context, n int) context.Context {
 	terms := admit.TermsOf(ctx)
 	terms.Cost = n

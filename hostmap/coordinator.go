@@ -8,62 +8,83 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/fleet"
 )
 
-// A Coordinator holds caps that several processes share. Package redislimit has
-// one for Redis and Valkey. Implement it only to use another store.
+// A Coordinator lets several processes, called a fleet, share one set of caps.
+// Package redislimit has one for Redis and Valkey. Implement it only to use
+// another store.
 //
-// When the local caps allow a start, the limiter asks for a lease, for one host
-// and level at a time, while the waiters keep their places. The methods are
-// called from many goroutines, never under the limiter's lock. They take no
-// context, since a lease goes to whoever is first in line when it comes: each
-// must return within a short time of its own choosing.
+// When its own caps allow a start, the limiter asks the coordinator for a lease,
+// which is a slot under the fleet's caps. The waiters keep their places meanwhile,
+// and the first of them gets the lease when it comes. For each host and level,
+// only one call of TryLease is open at a time.
 //
-// A panic in Pause, Resume or a lease's Release reaches whoever called the
-// limiter or the slot. TryLease has no such caller, nor has the
-// Release of a lease that nobody wanted. If one of those panics, whoever waits
-// for that key and level is refused, with an error that shows the panic and its
-// stack. No slot is lost.
+// The methods are called from many goroutines, never under the limiter's lock.
+// They take no context, since a lease is not for any one waiter. So each must
+// return within a short time of its own choosing.
 //
 // # Optional methods
 //
-// [Limiter.Resume] calls this one, which should end the key's pause:
+// If the coordinator has this method, [Limiter.Resume] calls it. It should end the
+// key's pause.
 //
 //	Resume(key string)
 //
-// With this one, all of a limiter's takes and releases go in batches:
+// If it has this one, the limiter takes and ends many leases in one round trip:
 //
 //	Batch(self Coordinator, resumed func(key string)) func(requests []LeaseRequest, room map[int]int) []LeaseReply
 //
-// The limiter calls Batch once, at its first use. self is its Coordinator. If that
-// is a wrapper that has only inherited the method, Batch should return nil, so
-// that the wrapper's TryLease is still called. Later, the coordinator may call
-// resumed to say that another process has ended a key's pause.
+// The limiter calls Batch once, at its first use, and passes its Coordinator as
+// self. If self is a wrapper that has only inherited the method, Batch should
+// return nil, so that the wrapper's TryLease is still called. Later, the
+// coordinator may call resumed to say that another process has ended a key's
+// pause.
 //
 // The function that Batch returns takes the place of TryLease, and is called by
 // one goroutine at a time. It tries the requests in order, and returns a reply for
-// each. On a level, it need try no more once it has granted room[level] leases or
-// found the fleet full, nor for a key that it has said no to. The Release of such
-// a lease only notes its end. The limiter then calls the function, perhaps with no
-// requests, which must send those ends first.
+// each. It may stop trying on a level once it has granted room[level] leases
+// there, or has found the fleet full. It need not try a key again on a level where
+// it has said no to it.
+//
+// The Release of a lease from that function should only note that the lease has
+// ended. The limiter then calls the function, perhaps with no requests, and the
+// function must send those ends before anything else.
+//
+// # Panics
+//
+// No slot is lost to a panic. One in Pause, Resume or a lease's Release reaches
+// whoever called the limiter or the slot.
+//
+// TryLease has no such caller, nor has the Release of a lease that nobody wanted.
+// If one of those panics, whoever waits for that key and level is refused, with an
+// error that shows the panic and its stack.
+//
+// With Batch, neither its function nor any Release has such a caller. Their panic
+// refuses the waiters for every request of that batch, and is dropped if the batch
+// has none.
 type Coordinator interface {
-	// TryLease takes a lease if there is room. It does not wait for room.
+	// TryLease takes a lease if the fleet has room. It does not wait for room.
 	TryLease(LeaseRequest) LeaseReply
 
-	// Pause grants no lease for key, on any level, for at least d.
+	// Pause pauses a host for the whole fleet. No lease may be granted for key, on
+	// any level, for at least d.
 	Pause(key string, d time.Duration)
 }
 
-// A LeaseRequest asks for one global and one host slot, in one step.
+// A LeaseRequest is what a limiter asks of its [Coordinator]: one slot under the
+// fleet's global cap and one under the host's, both or neither.
 type LeaseRequest struct {
+	// Key names the host.
 	Key string
 
-	// Level is 0 for Acquire, 1 for tasks, and one more for each nesting. Each
-	// level must be counted apart, or tasks would block their own requests.
+	// Level says which count the lease belongs to. It is 0 for Acquire, 1 for
+	// tasks, and one more for each nesting. Count each level separately, or tasks
+	// would block their own requests.
 	Level int
 
-	// Limit is the Limit of the key's Rule. Zero means the coordinator's own.
+	// Limit is the host's cap, if a [Rule] gives it one. Zero means the
+	// coordinator's own cap for a host.
 	Limit int
 
-	// Interval is the least time since the last lease for this key and level.
+	// Interval is the least time between two leases for this key and level.
 	Interval time.Duration
 
 	// Burst and Cost make the interval a token bucket, as [Config.Burst] and
@@ -71,22 +92,26 @@ type LeaseRequest struct {
 	Burst, Cost int
 }
 
-// A LeaseReply is a yes if Release is set, and otherwise a no.
+// A LeaseReply is a coordinator's answer to a [LeaseRequest]. The lease is granted
+// if Release is set. If not, the other fields say why, and when to ask again.
 type LeaseReply struct {
 	// Release ends the lease, which the coordinator keeps alive until then. It
 	// is called exactly once.
 	Release func()
 
-	// RetryIn is when to ask again for this host or, with FleetFull or Err, for
-	// any host on this level. The limiter holds no slot meanwhile. It asks
-	// sooner if it frees a slot there, later if refusals take up most of its
-	// time, and takes less than 1 ms as 1 ms.
+	// RetryIn is how long to wait before asking again for this host. FleetFull says
+	// that the fleet's global cap is reached. With FleetFull or Err, the wait
+	// applies to every host on this level.
+	//
+	// The limiter holds no slot meanwhile. It asks sooner if it frees a slot there,
+	// and later if refusals take up most of its time. Less than 1 ms counts as 1
+	// ms.
 	RetryIn   time.Duration
 	FleetFull bool
 
-	// Err says that the store could not be asked. Once that has lasted for
-	// MaxWait, those who have waited as long are refused, with an error that
-	// wraps Err.
+	// Err says that the store could not be asked, and MaxWait is how long to put up
+	// with that. Once the outage has lasted for MaxWait, work that has waited as
+	// long is refused, with an error that wraps Err.
 	Err     error
 	MaxWait time.Duration
 

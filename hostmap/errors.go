@@ -5,17 +5,20 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 )
 
-// ErrNotAdmitted matches every refusal: this admission never happened. That
-// alone does not make a retry safe, since an earlier hop of a redirect, or a
-// task that passes the error on, may have done work.
+// ErrNotAdmitted means that a request or task never got a slot, and so never
+// started. Every refusal by the limiter matches it under errors.Is, whatever the
+// reason.
+//
+// That alone does not make a retry safe. An earlier hop of a redirect may have
+// been sent, or a task may have done some work before it passed the error on.
 var ErrNotAdmitted = errNotAdmitted
 
-// ErrQueueFull matches a refusal under [Config.MaxWaiting]. It also matches
-// [ErrNotAdmitted].
+// ErrQueueFull means that work was refused because too much was already waiting
+// for its host: see [Config.MaxWaiting]. It also matches [ErrNotAdmitted].
 var ErrQueueFull = errQueueFull
 
-// ErrHostDown matches the refusal of work for a host that has been unreachable
-// for [Config.GiveUpAfter]. It also matches [ErrNotAdmitted].
+// ErrHostDown means that work was refused because its host has been down for
+// [Config.GiveUpAfter]. It also matches [ErrNotAdmitted].
 var ErrHostDown = errHostDown
 
 // These names keep the inner packages out of the documentation.

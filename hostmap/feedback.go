@@ -7,23 +7,25 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 )
 
-// Feedback is what a host said or did in answer to one request. Give it to
-// [Slot.Report]. Package transport does that for every HTTP request.
+// Feedback tells the limiter how a host answered one request, so that it can slow
+// down or stop when the host needs that. Give it to [Slot.Report]. Package
+// transport does so for every HTTP request that gets a slot.
 type Feedback struct {
+	// Outcome is what [Config.MaxPerHost] and [Config.GiveUpAfter] learn from.
 	Outcome Outcome
 
-	// Pause, if positive, starts nothing for the host during that time, as
-	// [Limiter.Pause] does.
+	// Pause, if positive, is how long the host wants to be left alone. Nothing
+	// starts for it during that time, as with [Limiter.Pause].
 	Pause time.Duration
 
-	// Remaining and Reset are a quota: the host accepts only Remaining more
-	// requests within Reset. They count only if Reset is positive and Remaining
-	// is not negative.
+	// Remaining and Reset state a quota: the host accepts only Remaining more
+	// requests in the next Reset. They count only if Reset is positive and
+	// Remaining is not negative.
 	//
-	// Nothing is slowed until the quota runs out. The least Remaining that was
-	// reported holds until its Reset has passed, and another request starts only
-	// while fewer than that many are unanswered. A slot that is released with no
-	// word of the quota counts as one request spent.
+	// Nothing is slowed until the quota runs out. Answers can come out of order, so
+	// the lowest Remaining that was reported holds until its Reset has passed.
+	// Another request starts only while fewer than that many are unanswered. A slot
+	// that is released without reporting a quota counts as one request spent.
 	Remaining int
 	Reset     time.Duration
 }
@@ -58,10 +60,12 @@ func (o Outcome) String() string {
 	return "Outcome(" + strconv.Itoa(int(o)) + ")"
 }
 
-// Report tells the limiter what the slot's host said or did, so that it can
-// hold back later requests, and tasks too. Call it as soon as the answer begins,
-// and before [Slot.Release]: the time since admission counts as the host's
-// latency. Only a slot's first Report counts, and none after its Release.
+// Report tells the limiter how the slot's host answered, so that it can hold back
+// later requests and tasks for that host. Package transport calls it for you.
+//
+// Call it as soon as the answer begins, since the time from taking the slot counts
+// as the host's latency. Only a slot's first Report counts, and none after
+// [Slot.Release].
 func (s Slot) Report(f Feedback) {
 	s.slot.Report(policy.Feedback{Outcome: policy.Outcome(f.Outcome), Pause: f.Pause, Remaining: f.Remaining, Reset: f.Reset})
 }

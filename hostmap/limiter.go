@@ -6,12 +6,17 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/admit"
 )
 
-// A Limiter admits work under a global and a per-host cap. It is safe for
-// concurrent use, and the zero value has the defaults. It has no goroutine of
-// its own and needs no closing. It must not be copied after first use.
+// A Limiter decides when work may start, so that no more runs at once than its
+// caps allow, in all and for each host. Make one with [NewLimiter], and share it
+// among all the clients and tasks that should count against the same caps.
 //
-// It works in a testing/synctest bubble, but must not leave that bubble while a
-// pause or an interval is pending.
+// It is safe for concurrent use, and the zero value has the defaults. It keeps no
+// goroutine running while it is idle, and needs no closing. It must not be copied
+// after first use.
+//
+// It works in a testing/synctest bubble, but must not leave that bubble while its
+// timer is set. That is so while a pause, an interval or a quota is pending, or
+// while it remembers what it learned about a host.
 type Limiter struct {
 	config Config
 	once   sync.Once

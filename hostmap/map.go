@@ -6,28 +6,30 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/batch"
 )
 
-// A Result is what a task returned, or the refusal of an item that never started.
+// A Result is what became of one item: the value and error that its task returned.
+// If the task never started, Err says why, and matches [ErrNotAdmitted].
 type Result[R any] struct {
 	Value R
 	Err   error
 }
 
-// Map runs task on every item under the limiter's caps, and returns the results
-// in input order. key names each item's host. A nil limiter means a new one
-// with the defaults; calls that share a limiter share its caps.
+// Map runs task on every item, as many at once as the limiter's caps allow, and
+// returns the results in the order of the items. key names each item's host. A
+// task's error stops no other task. Calls that share a limiter share its caps, and
+// a nil limiter means a new one with the defaults.
 //
-// Every item is queued before the first starts, and has no goroutine until then.
-// A task's error stops no other task. When ctx ends, unstarted items get the
-// refusal that [Limiter.Acquire] gives. Map returns only when every started task
-// has returned, and the tasks' context ends then.
+// Every item is queued before the first starts, and an item has no goroutine while
+// it waits. Map returns only when every task that started has returned, and the
+// tasks' context ends then. When ctx ends, or the limiter gives up on a host, the
+// items that have not started get the error that [Limiter.Acquire] would give.
 //
-// If a task panics or calls [runtime.Goexit], Map starts nothing more, cancels
-// the running tasks, waits for them, and does the same on the caller's
-// goroutine. The panic's value is an error that shows the original value and
-// the task's stack, and unwraps to the original if that is an error.
+// A task may use a client under the same limiter. It may also call Map under it,
+// but must pass on its own context: see Levels in the package's documentation.
 //
-// A task may use a client or call Map under the same limiter, if it gives that
-// Map its own context: see Levels in the package's documentation.
+// If a task panics or calls [runtime.Goexit], Map starts nothing more, cancels the
+// running tasks and waits for them. It then panics or exits on the caller's
+// goroutine. The panic's value is an error that shows the original value and the
+// task's stack, and unwraps to the original if that is an error.
 func Map[T, R any](ctx context.Context, l *Limiter, items []T,
 	key func(T) string, task func(context.Context, T) (R, error),
 ) []Result[R] {

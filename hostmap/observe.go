@@ -7,29 +7,31 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/admit"
 )
 
-// An Event is what [Config.Observe] is told. Each Acquire and each task gives
-// exactly one Admitted or Abandoned, and each Admitted is followed by exactly
-// one Released.
+// An Event tells [Config.Observe] that a piece of work started, ended or was
+// refused. Each Acquire and each task gives exactly one Admitted or Abandoned, and
+// each Admitted is followed by exactly one Released.
 type Event struct {
 	Kind EventKind
 	Key  string
 	Task bool // a task of Map, Stream or Queue, not an Acquire
 
-	// Waited is the time from arrival to admission or refusal. Held is the time
-	// from admission to release, and is set for Released alone.
+	// Waited is how long the work waited until it got a slot or was refused. Held
+	// is how long it kept the slot, and is set only for Released.
 	Waited, Held time.Duration
 
-	// Outcome is what was given to [Slot.Report]. It is set for Released alone.
+	// Outcome is what was given to [Slot.Report]. It is set only for Released.
 	Outcome Outcome
 }
 
-// EventKind says what happened.
+// EventKind says what happened in an [Event].
 type EventKind int
 
 const (
-	// Admitted means that a slot was taken. It is held while the observer runs.
+	// Admitted means that work got a slot. The slot is held while the observer
+	// runs.
 	Admitted EventKind = iota
-	// Abandoned means that a wait ended in a refusal, if only an immediate one.
+	// Abandoned means that work will never start, because it was cancelled or
+	// refused. It need not have waited at all.
 	Abandoned
 	// Released means that a slot was freed. The next holder's Admitted may
 	// arrive first.

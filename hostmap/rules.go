@@ -9,8 +9,12 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/urlkey"
 )
 
-// A Rule gives some hosts other settings than the [Config] has. A field that is
-// zero or negative inherits from the Config.
+// A Rule gives some hosts their own cap or rate, in place of the [Config]'s. Set
+// one with [Limiter.SetHostRule]. A field that is zero or negative keeps the
+// Config's value.
+//
+// If the limiter learns caps, a host with a Limit starts at that cap, and may fall
+// below it but never passes it.
 type Rule struct {
 	Limit    int           // in place of PerHost and MaxPerHost; Global still holds
 	Interval time.Duration // in place of Interval
@@ -21,29 +25,34 @@ func (r Rule) inner() policy.Rule {
 	return policy.Rule{Limit: max(r.Limit, 0), Interval: max(r.Interval, 0), Burst: max(r.Burst, 0)}
 }
 
-// SetRule sets the rule for exactly this key, which may be any string. For the
-// hosts of URLs, [Limiter.SetHostRule] is safer. The zero Rule deletes the rule.
+// SetRule gives one key its own cap or rate. The key may be any string, and must
+// match exactly, so [Limiter.SetHostRule] is safer for the hosts of URLs. The zero
+// Rule deletes the key's rule.
 //
-// A rule holds on every level, and acts at once. A raised limit admits waiters,
-// a lowered one lets running work finish, and a new interval counts from the
-// last paced start. A bucket keeps the tokens that it has, up to its new Burst.
+// A rule holds on every level, and acts at once. A raised limit starts waiting
+// work, and a lowered one lets running work finish. A new interval counts from the
+// last start that was made under an interval. The host keeps the tokens that it
+// has, up to its new Burst.
 func (l *Limiter) SetRule(key string, r Rule) { l.core().SetRule(key, r.inner()) }
 
-// SetHostRule sets the rule for a host, or for all subdomains of a domain. It
-// spells the pattern as [Key] would, so "API.example", "api.example:443" and
-// "https://api.example/" are one host. A bare name such as "localhost" or
-// "db:8080" is a host too. With no scheme it is read as https, so write
-// "http://api.example" and not "api.example:80". In all else it is
-// [Limiter.SetRule].
+// SetHostRule gives a host, or every subdomain of a domain, its own cap or rate.
+// The rule acts as [Limiter.SetRule] describes.
+//
+// The pattern is read as [Key] reads a URL, so "API.example", "api.example:443"
+// and "https://api.example/" are one host. A bare name such as "localhost" or
+// "db:8080" is a host too. A pattern with no scheme is read as https, so write
+// "http://api.example" and not "api.example:80".
 //
 // "*.example.org" matches every subdomain, at any depth and on any port, but not
-// example.org itself. Each of those hosts still has a budget of its own. A host's
-// exact rule wins, and then the longest pattern. Rules are not merged. Changing
-// such a pattern looks at every host that is in use or has an exact rule, so
-// set large numbers of patterns before the exact rules.
+// example.org itself. Each of those hosts is still counted separately. A host's
+// exact rule wins, and after that the longest pattern. Rules are not merged.
 //
-// It returns an error, and changes nothing, if the pattern names no host, or has
-// a path or a misplaced *.
+// Changing a * pattern looks at every host that is in use or has an exact rule. If
+// you have many of both, set the patterns first.
+//
+// SetHostRule returns an error, and changes nothing, if the pattern names no host,
+// or has a user name, a path, a bad port or a misplaced *. A pattern with a * may
+// not have a port or an IP address.
 func (l *Limiter) SetHostRule(pattern string, r Rule) error {
 	key, subdomains, err := urlkey.ParsePattern(pattern)
 	if err != nil {
@@ -61,22 +70,27 @@ func (l *Limiter) SetHostRule(pattern string, r Rule) error {
 	return nil
 }
 
-// SetLimits changes Global and PerHost while the limiter runs. Zero or less
-// leaves that cap as it is. It acts at once: a raised cap admits waiters, and a
-// lowered one lets running work finish.
+// SetLimits changes the Global and PerHost caps while the limiter runs. Zero or
+// less leaves that cap as it is. It acts at once: a raised cap starts waiting
+// work, and a lowered one lets running work finish.
+//
+// With [Config.MaxPerHost], PerHost is only where a host's cap starts, so
+// changing it may have no effect on a host whose cap has been learned.
 func (l *Limiter) SetLimits(global, perHost int) { l.core().SetLimits(global, perHost) }
 
-// Pause starts nothing for key during the next d, on any level, even if the key
-// is idle or unknown. Running work goes on. It never shortens an earlier pause.
-// With a [Coordinator], it pauses the key for the whole fleet.
+// Pause leaves a host alone for a while: no request or task starts for key during
+// the next d. Running work goes on. With a [Coordinator], the pause holds for the
+// whole fleet.
+//
+// It works even if the key is idle or unknown, and never shortens an earlier
+// pause. To end one early, use [Limiter.Resume].
 func (l *Limiter) Pause(key string, d time.Duration) {
 	if d > 0 {
 		l.core().Pause(key, d)
 	}
 }
 
-// Resume lets work for key start again. It ends the key's pause, its wait for
-// a quota and its being down. An interval and a learned cap still hold.
-// If the [Coordinator] has a method
-// Resume(key string), that is called too.
+// Resume lets work for key start again. It ends the key's pause, forgets its
+// quota, and no longer counts it as down. An interval and a learned cap still
+// hold. If the [Coordinator] has a method Resume(key string), that is called too.
 func (l *Limiter) Resume(key string) { l.core().Resume(key) }

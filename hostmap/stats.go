@@ -6,17 +6,19 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
 )
 
-// Stats is a snapshot of a limiter, or of one host.
+// Stats says how much work is running and waiting at one moment, in a whole
+// limiter or for one host.
 type Stats struct {
 	// Limit is the global cap, or the host's cap that is now in force.
 	Limit int
-	// InFlight and Waiting count Acquire callers, which includes HTTP requests.
+	// InFlight and Waiting count the callers of Acquire that hold a slot and that
+	// wait for one. That includes HTTP requests.
 	InFlight, Waiting int
 	// TasksRunning and TasksWaiting count tasks, at every depth of nesting.
 	TasksRunning, TasksWaiting int
 }
 
-// HostStats is a snapshot of one host.
+// HostStats describes one host at one moment: its work, and what holds it back.
 type HostStats struct {
 	Stats
 	PausedUntil time.Time // zero unless the host is paused
@@ -36,12 +38,15 @@ func statsOf(u sched.Usage) Stats {
 	}
 }
 
-// Stats returns the limiter's totals. It is cheap.
+// Stats returns how much work is running and waiting in all. It is cheap.
 func (l *Limiter) Stats() Stats { return statsOf(l.core().Usage()) }
 
-// Hosts returns a snapshot of each key that has work running or waiting, a
-// rule, a pause, a quota, a bucket that is not yet full, or something learned.
-// It holds up admissions for a time that grows with their number.
+// Hosts returns the state of each host that the limiter knows of, by key. Use it
+// to see which hosts are busy, paused or down, and what caps were learned.
+//
+// A host is listed if it has work running or waiting, an exact rule, a pause, a
+// quota, tokens still to earn back, or something learned. Nothing can start during
+// the call, whose time grows with the number of hosts.
 func (l *Limiter) Hosts() map[string]HostStats {
 	hosts := map[string]HostStats{}
 	l.core().Hosts(func(key string, u sched.Usage, epoch time.Time) {

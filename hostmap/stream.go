@@ -9,23 +9,34 @@ import (
 
 const defaultWindow = 10_000
 
-// Stream is [Map] for a sequence, which may be endless. It yields each item with
-// its result, in input order. It pulls at most window items ahead of what it has
-// yielded; zero or less means 10,000. Inside the window, a full host holds up no
-// other. A full window pulls nothing, so a loop that feeds its own input several
+// Stream is [Map] for input that is too long to hold in memory, or endless. It
+// runs task on each item of a sequence, and yields the item with its result, in
+// input order. If the results lead to more items, use a [Queue].
+//
+// window is how many items Stream may read ahead of what it has yielded. Zero or
+// less means 10,000. Among those items, a busy host holds up no other. While the
+// window is full, Stream reads nothing. So a loop that feeds its own input several
 // items at a time must not block on doing so.
 //
 // The input and key run on a goroutine of their own, so a finished result is
 // yielded even while the input blocks. A slow loop holds no slot.
 //
-// When ctx ends, Stream stops pulling and yields every item that it pulled, the
-// unstarted ones with [ErrNotAdmitted]. Check ctx.Err() after the loop, to tell
-// that from the end of the input. Leaving the loop early cancels the running
-// tasks and waits for them. Neither waits for an input that is blocked, or busy
-// making its next item: what it delivers afterwards, an item or a panic, is
-// dropped, and the input is stopped only then. So such an input, another Stream
-// included, should watch a context that ends with the loop. An input that is
-// waiting in its yield is stopped, and its deferred calls are waited for.
+// When ctx ends, Stream stops reading, and yields the items that it has already
+// received. Those that had not started come with [ErrNotAdmitted]. An item that
+// the input is still making at that moment can be dropped: it is then neither run
+// nor yielded. If every item must be accounted for, use a Queue, whose Add says
+// whether it took the item. Check ctx.Err() after the loop, to tell a cancellation
+// from the end of the input.
+//
+// Leaving the loop early cancels the running tasks and waits for them. The items
+// that have not been yielded are dropped.
+//
+// In both cases, Stream stops an input that is waiting in its yield, and waits for
+// its deferred calls. It does not wait for an input that is blocked, or busy
+// making its next item. Such an input is stopped only when it next yields, and
+// what it delivers after the loop has ended, an item or a panic, is dropped. So an
+// input that can block, another Stream included, should watch a context that ends
+// with the loop.
 //
 // A panic or Goexit in a task, in key or in the input is repeated on the loop's
 // goroutine, as Map does.
@@ -35,8 +46,9 @@ func Stream[T, R any](ctx context.Context, l *Limiter, window int, items iter.Se
 	return streamOf(ctx, l, window, items, key, task, true)
 }
 
-// StreamUnordered is [Stream], but yields results as they finish. A stalled item
-// then takes up one place in the window, and holds up nothing else.
+// StreamUnordered is [Stream] for when the order of the results does not matter.
+// It yields each one as soon as it is ready. A stalled item then takes up one
+// place in the window, and holds up nothing else.
 func StreamUnordered[T, R any](ctx context.Context, l *Limiter, window int, items iter.Seq[T],
 	key func(T) string, task func(context.Context, T) (R, error),
 ) iter.Seq2[T, Result[R]] {

@@ -6,14 +6,17 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap"
 )
 
-// NewClient returns a client under l's caps, whose Transport is a [*Transport].
-// A nil l means a new limiter with the defaults. The client has its own pool of
-// connections, so keep it and reuse it. It has no timeout: set
-// [Transport.Timeout], since the client's own would count the time in the queue.
+// NewClient returns an HTTP client that keeps to l's caps. A nil l means a new
+// limiter with the defaults. The client has its own pool of connections, so keep
+// it and reuse it. The pool's sockets are bounded, however many hosts it meets.
 //
-// The pool's sockets are bounded, however many hosts it meets. [Transport.Base]
-// is an [*http.Transport], whose TLS settings, proxy and dialer may be set
-// before the first request. Replacing Base itself gives up the bound.
+// The client has no timeout. Its Transport is a [*Transport], so set
+// [Transport.Timeout] there. The client's own Timeout would also count the wait
+// for a slot.
+//
+// [Transport.Base] is an [*http.Transport], whose TLS settings, proxy and dialer
+// may be set before the first request. Replacing Base itself gives up the bound on
+// sockets.
 func NewClient(l *hostmap.Limiter) *http.Client {
 	if l == nil {
 		l = new(hostmap.Limiter)
@@ -22,17 +25,20 @@ func NewClient(l *hostmap.Limiter) *http.Client {
 	return &http.Client{Transport: &Transport{Base: p.base, Limiter: l, pool: p}}
 }
 
-// Wrap returns a copy of c under l's caps, whose Transport is a [*Transport].
-// A nil c is [NewClient], a nil c.Transport is [http.DefaultTransport], and a
-// nil l means a new limiter with the defaults.
+// Wrap puts l's caps on a client that you already have. It returns a copy of c
+// whose Transport is a [*Transport], and leaves c as it is.
 //
-// c.Timeout moves to [Transport.Timeout], so that it does not count the time in
-// the queue. It then applies to each hop of a redirect. Bound the wait with a
+// c.Timeout moves to [Transport.Timeout], so that it does not count the wait for a
+// slot. It then applies to each hop of a redirect. To bound the wait, use a
 // context or [Transport.QueueTimeout].
 //
-// If c.Transport is a *Transport with this limiter, Wrap copies it, options
-// included, and a c.Timeout replaces its Timeout. Wrap cannot see one behind
-// another wrapper: each request would then take two slots, and can hang.
+// A nil c gives what [NewClient] does, a nil c.Transport means
+// [http.DefaultTransport], and a nil l means a new limiter with the defaults.
+//
+// If c.Transport is already a *Transport with this limiter, Wrap copies it,
+// options included, and a c.Timeout replaces its Timeout. Wrap cannot see such a
+// Transport behind another wrapper. Each request would then take two slots, and
+// can hang.
 func Wrap(c *http.Client, l *hostmap.Limiter) *http.Client {
 	if c == nil {
 		return NewClient(l)

@@ -7,20 +7,24 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap"
 )
 
-// ReadFeedback keeps a client to the limits that a server states in its
-// responses. Use it as [Transport.Feedback], or call it from a hook of your own
+// ReadFeedback keeps a client to the limits that a server states in its response
+// headers. Use it as [Transport.Feedback], or call it from a function of your own
 // and adjust the result.
 //
-// It reads Retry-After and its millisecond forms as a pause, and the common
-// headers for remaining requests and their reset as a quota. docs/http.md lists
-// them. It ignores a value that it cannot read, and never touches the body. The
-// times that it returns have no bound: the Transport applies MaxRetryAfter.
+// The common headers for the remaining requests and their reset become a quota.
+// docs/http.md lists them. On a 429, 503, 529 or 403, Retry-After and its
+// millisecond forms become a pause. A 429 that states neither a wait nor a quota
+// pauses its host for a second.
 //
-// A 429, 503 or 529 is Overloaded, as is a 403 with a Retry-After or a spent
-// quota. Any other response is Served. With no response, the outcome is
-// NoOutcome if err is the caller's doing, and otherwise Unreachable. Pass on the
-// error that the hook was given, which carries what the Transport knows of the
+// The outcome of a 429, 503 or 529 is Overloaded, as is that of a 403 with a
+// Retry-After or a spent quota. Any other response is Served. With no response,
+// the outcome is NoOutcome if err is the caller's doing, such as a cancellation,
+// and otherwise Unreachable. If you call ReadFeedback from your own function, pass
+// on the error that you were given. It carries what the Transport knows of the
 // request's context and body.
+//
+// ReadFeedback ignores a value that it cannot read, and never touches the body.
+// The times that it returns have no bound: the Transport applies MaxRetryAfter.
 func ReadFeedback(resp *http.Response, err error) hostmap.Feedback {
 	if resp == nil {
 		return hostmap.Feedback{Outcome: errorOutcome(err)}

@@ -1,8 +1,20 @@
-// Package transport puts a global and a per-host cap on an http.Client. Use
-// [NewClient] or [Wrap], or build a [Transport] for the options.
+// Package transport limits how many requests an http.Client has open, in all and
+// for each host.
 //
-// A request holds its slot until its response body ends, so close every body,
-// and do so before the same goroutine sends another request.
+//	limiter := hostmap.NewLimiter(hostmap.Config{Global: 20, PerHost: 4})
+//	client := transport.NewClient(limiter)
+//
+// If you want only the two caps, that is all that you need. To cap a client that
+// you already have, use [Wrap].
+//
+// A request holds its slot until its response body ends. So close every body, and
+// do so before the same goroutine sends another request, or it can wait for
+// itself.
+//
+// Build a [Transport] for more: timeouts that leave out the wait for a slot, keys
+// of your own, or [ReadFeedback] to obey a server's rate-limit headers. Every
+// Transport tells its limiter how each request ended, which is what
+// [hostmap.Config.MaxPerHost] and [hostmap.Config.GiveUpAfter] learn from.
 package transport
 
 import (
@@ -15,55 +27,70 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap"
 )
 
-// Transport is an [http.RoundTripper] that waits for a slot before each
-// request. The caps count requests, not connections, so they hold on HTTP/2.
-// It never retries: put it below any retrying or caching transport.
+// Transport is an [http.RoundTripper] that keeps requests under a limiter's caps,
+// by waiting for a slot before it sends each one. Build one when you need an
+// option that [NewClient] and [Wrap] do not set. The zero value works. The fields
+// must not change after first use.
 //
-// The slot is freed at the first of: the body's EOF, a read error, Close, the
-// last byte of Content-Length, the end of the request's context, and Timeout.
-// A response with no body, or with status 101, frees it at the headers.
+// The caps count requests, not connections, so they hold on HTTP/2. A Transport
+// does not retry. If you use a retrying or caching transport, have that one call
+// this one.
 //
-// The zero value works. The fields must not change after first use.
+// The slot is freed as soon as one of these happens:
+//   - the body is closed;
+//   - a read reaches EOF or the last byte of Content-Length, or fails;
+//   - the request's context ends, or Timeout runs out.
+//
+// A response with no body, or with status 101, frees its slot when the headers
+// arrive.
 type Transport struct {
-	// Base sends the requests. Nil means a pooled transport, as NewClient makes.
+	// Base sends the requests. Nil means a new pool of connections, as [NewClient]
+	// makes.
 	Base http.RoundTripper
 
-	// Limiter holds the caps. Nil means one of the Transport's own, with the
-	// defaults.
+	// Limiter holds the caps. Nil means a new limiter with the defaults.
 	Limiter *hostmap.Limiter
 
-	// Key names a request's host. Nil means hostmap.URLKey(req.URL).
+	// Key says which host a request counts against. Set it to have several hosts
+	// share one cap, or to split one. Nil means hostmap.URLKey(req.URL).
 	Key func(*http.Request) string
 
-	// Timeout, if positive, bounds the time from admission to the end of the
-	// body, for each hop of a redirect. Its error has a true Timeout method, and
-	// does not match hostmap.ErrNotAdmitted.
+	// Timeout, if positive, is how long a request may take once it has its slot, up
+	// to the end of its body. Each hop of a redirect gets the full time. The error
+	// has a Timeout method that is true, and does not match
+	// [hostmap.ErrNotAdmitted].
 	Timeout time.Duration
 
-	// QueueTimeout, if positive, bounds the wait for a slot. Its error matches
-	// hostmap.ErrNotAdmitted and context.DeadlineExceeded. Microseconds can run
-	// out even when there is room.
+	// QueueTimeout, if positive, is how long a request may wait for a slot. The
+	// error matches [hostmap.ErrNotAdmitted] and [context.DeadlineExceeded].
+	//
+	// Use at least a millisecond. A shorter timeout can expire before the limiter
+	// has checked for a free slot.
 	QueueTimeout time.Duration
 
-	// ReleaseAtHeaders, if set, picks the responses whose bodies hold no slot,
-	// such as event streams. Timeout still applies to them.
+	// ReleaseAtHeaders keeps long-lived responses, such as event streams, from
+	// using up slots. If it is set and returns true for a response, the slot is
+	// freed at once, while the body stays open. Timeout still applies to that body.
 	ReleaseAtHeaders func(*http.Response) bool
 
-	// MaxRetryAfter is the longest that one response can hold back its key.
+	// MaxRetryAfter is the longest wait that a server may ask for. A longer one is
+	// cut to this length.
 	//
-	// With no Feedback, a positive value makes a 429 or 503 with a Retry-After
-	// header pause its key. With a Feedback, it bounds every Pause and Reset, and
-	// is an hour unless positive. The caller still gets the response.
+	// With no Feedback, a positive value also turns such waits on: a 429 or 503
+	// with a Retry-After header pauses its host. With a Feedback, it bounds every
+	// Pause and Reset, and is an hour unless positive. Either way, the caller still
+	// gets the response.
 	MaxRetryAfter time.Duration
 
 	// Feedback lets a host's answers hold back later requests to it. Set it to
-	// [ReadFeedback] to obey the common rate-limit headers, or to a hook of your
-	// own. Nil reports only the outcome, and the pause under MaxRetryAfter.
+	// [ReadFeedback] to obey the common rate-limit headers, or to a function of
+	// your own. If it is nil, the limiter is told only the outcome, and the pause
+	// that MaxRetryAfter describes.
 	//
-	// It gets either the response, at its headers, or the error, which may be
-	// wrapped. It runs while the slot is held, on many goroutines at once, and not
-	// for a request that was never admitted. If it panics, the body is closed, the
-	// slot is freed, and the panic goes on to the caller.
+	// It gets either the response, as soon as the headers arrive, or the error,
+	// which may be wrapped. It runs while the slot is held, on many goroutines at
+	// once, and never for a request that got no slot. If it panics, the body is
+	// closed, the slot is freed, and the panic goes on to the caller.
 	Feedback func(*http.Response, error) hostmap.Feedback
 
 	once    sync.Once
@@ -95,8 +122,9 @@ func (t *Transport) send(req *http.Request) (*http.Response, error) {
 	return t.base.RoundTrip(req)
 }
 
-// RoundTrip waits for a slot and sends req. If req is refused, the error
-// matches [hostmap.ErrNotAdmitted] and nothing was sent.
+// RoundTrip waits for a slot and sends req. If the limiter refuses req, or the
+// wait is cut short, nothing was sent, and the error matches
+// [hostmap.ErrNotAdmitted].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	t.init()
 	slot, err := t.admit(req)
@@ -188,7 +216,8 @@ func bodiless(req *http.Request, resp *http.Response) bool {
 		resp.StatusCode == http.StatusNoContent || resp.StatusCode == http.StatusNotModified
 }
 
-// CloseIdleConnections calls the base's method of that name, if it has one.
+// CloseIdleConnections closes the connections that are not in use. It calls Base's
+// method of that name, and does nothing if there is none.
 func (t *Transport) CloseIdleConnections() {
 	t.init()
 	base, ok := t.base.(idleCloser)

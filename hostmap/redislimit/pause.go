@@ -25,17 +25,20 @@ func (o order) then(later order) order {
 	return later
 }
 
-// Pause is for the limiter to call: use [hostmap.Limiter.Pause]. It waits for one
-// round trip, unless the server is known to be unreachable. A pause that the server
-// misses is sent again for up to LeaseTTL.
+// Pause pauses key in every process. It is for the limiter to call: use
+// [hostmap.Limiter.Pause].
+//
+// It waits for one round trip, unless the server is known to be unreachable. A
+// pause that the server misses is sent again for up to LeaseTTL.
 func (c *Coordinator) Pause(key string, d time.Duration) {
 	if d > 0 {
 		c.send(key, order{pause: d})
 	}
 }
 
-// Resume is for the limiter to call: use [hostmap.Limiter.Resume]. It ends the
-// key's pause in every process, within about a second, and waits as Pause does.
+// Resume ends key's pause in every process, within about a second. It is for the
+// limiter to call: use [hostmap.Limiter.Resume]. It waits for the server as Pause
+// does.
 func (c *Coordinator) Resume(key string) {
 	c.send(key, order{resume: true})
 	c.tellResumed([]string{key}) // other limiters may share this coordinator

@@ -1,10 +1,19 @@
-// Package redislimit holds a limiter's caps, pauses and intervals across a fleet
-// of processes, on Redis or Valkey.
+// Package redislimit lets several processes, called a fleet, share one set of
+// caps, pauses and intervals, through a Redis or Valkey server. Each process gives
+// its limiter a [Coordinator]:
 //
-// Each admission takes a lease, which is renewed while its work runs and expires
-// if its process dies. The caps can be exceeded after the server loses its data,
-// until the live leases are written again (within a third of LeaseTTL), and by a
-// process that stalls or is cut off for longer than LeaseTTL.
+//	fleet := redislimit.New(redisClient, redislimit.Options{Global: 100, PerHost: 4})
+//	limiter := hostmap.NewLimiter(hostmap.Config{Coordinator: fleet})
+//
+// The limiter's own caps still hold for its process. Before work starts, it also
+// takes a lease on the server. The lease is renewed while the work runs, and
+// expires if the process dies.
+//
+// The fleet's caps can be exceeded in three cases:
+//   - after the server loses its data, until the live leases are written again,
+//     which is within a third of LeaseTTL;
+//   - by a process that stalls or is cut off for longer than LeaseTTL;
+//   - with [Options.FailOpen], while the server is unreachable.
 package redislimit
 
 import (
@@ -21,29 +30,31 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap"
 )
 
-// Options sets up a [Coordinator]. Give every process of a fleet the same ones.
+// Options holds the settings of a [Coordinator]. Give every process of a fleet the
+// same ones.
 type Options struct {
-	// Name is the fleet's: processes with one name share the caps. The default
-	// is "hostlimit".
+	// Name identifies the fleet: processes that use the same name share the caps.
+	// The default is "hostlimit".
 	Name string
 
 	// Global and PerHost are the caps for all the processes together. Zero or
 	// less means hostmap's defaults. A Rule's Limit replaces PerHost for its key.
 	Global, PerHost int
 
-	// LeaseTTL is how soon a dead process's slots return, and how long a waiter
-	// waits for an unreachable server. Zero or less means 15 s, and the least
-	// is 100 ms.
+	// LeaseTTL is how soon the slots of a process that has died become free again.
+	// It is also how long work waits for an unreachable server. Zero or less means
+	// 15 s, and the least is 100 ms.
 	LeaseTTL time.Duration
 
-	// FailOpen lets work start under the local caps alone while the server is
-	// unreachable. Without it, waiters are refused after LeaseTTL.
+	// FailOpen keeps work going while the server is unreachable, under each
+	// process's own caps alone. Without it, work waits, and is refused after
+	// LeaseTTL.
 	FailOpen bool
 
-	// OnError, if set, is told when the server stops working for this process, when
-	// the cause changes, and with nil when it works again. Set it with FailOpen, or
-	// nothing shows that the fleet's caps are off. Calls come one at a time, on a
-	// goroutine of their own.
+	// OnError, if set, reports trouble with the server. It is called when the
+	// server stops working for this process, when the cause changes, and with nil
+	// when it works again. Set it if you set FailOpen, or nothing shows that the
+	// fleet's caps are off. Calls come one at a time, on a goroutine of their own.
 	OnError func(error) `json:"-"`
 }
 
@@ -56,8 +67,11 @@ func (o Options) withDefaults() Options {
 }
 
 // A Coordinator shares a limiter's caps through a Redis or Valkey server. Make one
-// with [New], and give it to [hostmap.Config.Coordinator]. It needs no closing: it
-// falls silent soon after its last lease and its last pause have ended.
+// with [New], and put it in [hostmap.Config.Coordinator]. Its methods are for the
+// limiter to call.
+//
+// It needs no closing. It stops talking to the server soon after its last lease
+// and its last pause have ended.
 type Coordinator struct {
 	client  redis.UniversalClient
 	opts    Options
@@ -99,8 +113,10 @@ func New(client redis.UniversalClient, o Options) *Coordinator {
 	}
 }
 
-// TryLease is for the limiter to call. It and the lease's Release each wait for
-// one round trip, which they share with whatever else there is to send.
+// TryLease takes one lease if the fleet has room. A limiter calls it only through
+// a wrapper around the Coordinator, and otherwise uses Batch. TryLease and the
+// lease's Release each wait for one round trip, which they share with whatever
+// else there is to send.
 func (c *Coordinator) TryLease(r hostmap.LeaseRequest) hostmap.LeaseReply {
 	reply := c.tryLeases([]hostmap.LeaseRequest{r}, map[int]int{r.Level: 1})[0]
 	end := reply.Release
@@ -113,7 +129,8 @@ func (c *Coordinator) TryLease(r hostmap.LeaseRequest) hostmap.LeaseReply {
 	return reply
 }
 
-// Batch is for the limiter to call. [hostmap.Coordinator] describes it.
+// Batch lets a limiter take and end many leases in one round trip. It is for the
+// limiter to call, as [hostmap.Coordinator] describes.
 func (c *Coordinator) Batch(self hostmap.Coordinator, resumed func(key string)) func([]hostmap.LeaseRequest, map[int]int) []hostmap.LeaseReply {
 	if self != hostmap.Coordinator(c) {
 		return nil
