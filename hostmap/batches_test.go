@@ -16,6 +16,7 @@ import (
 type batchingFleet struct {
 	fleet
 	trip    time.Duration
+	extra   int // replies too many, once
 	trips   int
 	resumed func(key string)
 }
@@ -37,6 +38,7 @@ func (f *batchingFleet) Batch(_ hostmap.Coordinator, resumed func(string)) func(
 				room[r.Level] = 0
 			}
 		}
+		f.with(func() { replies, f.extra = append(replies, make([]hostmap.LeaseReply, f.extra)...), 0 })
 		return replies
 	}
 }
@@ -170,5 +172,13 @@ func TestResumeElsewhereEndsOnlyThePause(t *testing.T) {
 		f.resumed("a")
 		f.resumed("b")
 		s.want("a1")
+	})
+}
+
+func TestWrongNumberOfRepliesLosesNoLease(t *testing.T) {
+	inBatches(t, hostmap.Config{}, 0, func(s *stage, f *batchingFleet) {
+		f.extra = 1
+		s.arrive("a1")
+		equal(s.T, "the error names the cause", strings.Contains(fmt.Sprint(s.errorOf("a1")), "2 replies to 1 requests"), true)
 	})
 }

@@ -82,6 +82,11 @@ func (l *Limiter) roundTrip() bool {
 		for i := range refusals {
 			refusals[i].Refuse = f
 		}
+		for _, a := range answers { // too few or too many
+			if a.Lease != nil {
+				ending = append(ending, a.Lease)
+			}
+		}
 		l.answered(b, refusals, ending)
 		go l.runExchange() // since nothing stops a Goexit
 	})
