@@ -1,6 +1,7 @@
 package redislimit_test
 
 import (
+	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -65,5 +66,18 @@ func TestResumedPauseIsWatchedNoLonger(t *testing.T) {
 	time.Sleep(1500 * time.Millisecond) // two checks would have come
 	if trips.Load() != 0 {
 		t.Errorf("%d round trips", trips.Load())
+	}
+}
+
+func TestProcessThatHasGivenWayStillBacksOff(t *testing.T) {
+	s, o := anyServer(t), redislimit.Options{PerHost: 4}
+	l, trips := s.counted(o)
+	for range 3 {
+		defer acquire(t, l, "a").Release()
+	}
+	now := s.admin.Time(t.Context()).Val().UnixMilli()
+	must(t, s.admin.HSet(t.Context(), prefix+"hostline:0:a", "other", fmt.Sprint(now, " ", now+60_000)).Err())
+	if wantClosed(t, l, "a", time.Second); trips.Load() > 60 {
+		t.Errorf("%d round trips in a second", trips.Load())
 	}
 }

@@ -37,13 +37,13 @@ type call struct {
 
 func (c *Coordinator) composeLocked() *call {
 	k := &call{began: time.Now(), probe: c.fault.err != nil}
-	if len(c.jobs) > 0 && c.jobs[0].probesKey != "" {
-		k.alone, k.orders = true, map[string]order{c.jobs[0].probesKey + probePadding: {}} // an order to do nothing
+	if len(c.jobs) > 0 && c.jobs[0].triesKey != "" {
+		k.alone, k.orders = true, map[string]order{c.jobs[0].triesKey + trialPadding: {}} // an order to do nothing
 		c.addJobLocked(k)
 	} else {
 		c.addUpkeepLocked(k)
 		// A job waits for all that was noted before it.
-		for len(c.leases.unreleased)+len(c.orders) == 0 && len(c.jobs) > 0 && c.jobs[0].probesKey == "" && k.takes < perCall {
+		for len(c.leases.unreleased)+len(c.orders) == 0 && len(c.jobs) > 0 && c.jobs[0].triesKey == "" && k.takes < perCall {
 			c.addJobLocked(k)
 		}
 	}
@@ -54,6 +54,7 @@ func (c *Coordinator) composeLocked() *call {
 func (c *Coordinator) addJobLocked(k *call) {
 	j := c.jobs[0]
 	c.jobs[0], c.jobs = nil, c.jobs[1:]
+	j.sent = true
 	k.jobs, k.takes = append(k.jobs, j), k.takes+len(j.takes)
 	for _, t := range j.takes {
 		t.lease.sent = true
@@ -128,6 +129,10 @@ func (c *Coordinator) endLocked(k *call, out output, err error) {
 			continue
 		}
 		j.answers, out.answers = out.answers[:len(j.takes)], out.answers[len(j.takes):]
+		// Here, since the next call may be composed before the job's caller runs.
+		for i, a := range j.answers {
+			c.resumes.watch(j.takes[i].Key, time.Duration(a.wait)*time.Millisecond) // it may be a pause
+		}
 		close(j.done)
 	}
 	if err != nil && !k.alone {

@@ -36,8 +36,8 @@ func newLeases() leases {
 	return leases{held: map[string]*lease{}, onLevel: map[int]int{}, onHost: map[place]int{}, longestKey: safeKey}
 }
 
-// unchecked reports whether l must be left out of shared calls. See checkKey.
-func (s *leases) unchecked(l *lease) bool { return len(l.key) > s.longestKey }
+// unchecked reports whether a key must be left out of shared calls. See checkKey.
+func (s *leases) unchecked(key string) bool { return len(key) > s.longestKey }
 
 func (s *leases) hold(l *lease) {
 	s.held[l.id] = l
@@ -68,7 +68,7 @@ func (s *leases) end(l *lease, now time.Time) {
 
 // toRenew returns the held leases, and marks them as sent.
 func (s *leases) toRenew() []*lease {
-	renewals := slices.DeleteFunc(slices.Collect(maps.Values(s.held)), s.unchecked)
+	renewals := slices.DeleteFunc(slices.Collect(maps.Values(s.held)), func(l *lease) bool { return s.unchecked(l.key) })
 	for _, l := range renewals {
 		l.sent = true
 	}
@@ -91,12 +91,12 @@ func (s *leases) audit(listed []string) {
 func (s *leases) lacking(levels []int, listed []string) bool {
 	missing := 0
 	for _, l := range s.held {
-		if !s.unchecked(l) && slices.Contains(levels, l.level) {
+		if !s.unchecked(l.key) && slices.Contains(levels, l.level) {
 			missing++
 		}
 	}
 	for _, id := range listed {
-		if s.held[id] != nil && !s.unchecked(s.held[id]) {
+		if s.held[id] != nil && !s.unchecked(s.held[id].key) {
 			missing--
 		}
 	}

@@ -13,8 +13,9 @@ type job struct {
 	takes []take
 	room  map[int]int
 
-	probesKey string // if set, the job is a call of its own, whose failure is no fault
+	triesKey string // if set, the job is a call of its own, whose failure is no fault
 
+	sent    bool          // in a call, and not failed by a fault that was already known
 	done    chan struct{} // closed when one of these is set
 	answers []answer
 	err     error
@@ -72,11 +73,13 @@ func (c *Coordinator) replyLocked(l *lease, a answer, hasRoom bool) hostmap.Leas
 		return hostmap.LeaseReply{Err: a.fault, RetryIn: probeEvery, MaxWait: c.opts.LeaseTTL}
 	case a.fault != nil: // the server must hear of it as soon as it can
 		c.renewAt = time.Time{}
+		if c.fault.err == nil && c.leases.unchecked(l.key) { // too late for checkHeldKeysLocked
+			go c.checkKey(l.key)
+		}
 	case a.err != nil:
 		return hostmap.LeaseReply{Refuse: a.err}
 	case a.wait != 0:
 		retryIn := time.Duration(max(a.wait, -a.wait)) * time.Millisecond
-		c.resumes.watch(l.key, retryIn) // it may be a pause
 		return hostmap.LeaseReply{RetryIn: retryIn, FleetFull: a.wait < 0}
 	default:
 		if len(c.leases.held) == 0 {

@@ -23,7 +23,7 @@ local function load(g)
   if g.count > 0 then
     g.count = g.count - redis.call('ZREMRANGEBYSCORE', g.leases, '-inf', expired)
   end
-  g.others, g.patient, g.ahead, g.last = 0, 0, 0, 0
+  g.others, g.patient, g.ahead, g.last, g.lastOther = 0, 0, 0, 0, 0
   local entries, claims = redis.call('HGETALL', g.line), {}
   for i = 1, #entries, 2 do
     local who, joined, claim = entries[i], string.match(entries[i + 1], '(%d+) (%d+)')
@@ -35,7 +35,7 @@ local function load(g)
       if who == process then
         g.joined = joined
       elseif claim > now then
-        g.others = g.others + 1
+        g.others, g.lastOther = g.others + 1, math.max(g.lastOther, joined)
         claims[who] = now - joined >= PATIENCE and joined or nil
       end
     end
@@ -58,7 +58,7 @@ local function heldBack(g)
     return g.ahead
   end
   -- It must give up its place in line as well, or the others would leave it the slot.
-  if g.joined and g.count < g.cap then
+  if g.joined and g.joined <= g.lastOther and g.count < g.cap then
     g.joined = math.max(now, g.last + 1)
   end
   return g.others + math.floor(excess)
@@ -193,7 +193,7 @@ local function takeLeases()
     end
     -- Whatever the answer is now, an earlier run of this call may have granted it.
     if answers[i] ~= 0 and level.count > 0 and redis.call('ZSCORE', level.leases, lease) then
-      answers[i] = 0
+      answers[i], level.room = 0, level.room - 1
     end
   end
   for _, level in ipairs(levels) do

@@ -7,8 +7,8 @@ import (
 )
 
 // TryLeases is a coordinator's way to take many leases in one round trip, and to
-// send with them the ends of those whose release has been called. It grants at
-// most room[level] on each level, and returns an answer for each request.
+// send with them the ends of those whose release has been called. It returns an
+// answer for each request, and may stop trying once it has granted room[level].
 type TryLeases = func(requests []fleet.Request, room map[int]int) []Answer
 
 // An exchange is the state of the one goroutine that calls TryLeases.
