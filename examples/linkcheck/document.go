@@ -25,6 +25,8 @@ var (
 	// These name a vocabulary, a cached icon or a target for POST, not a page.
 	notPage      = regexp.MustCompile(`^(xmlns(:.*)?|.*schemalocation|item(type|id|prop)|vocab|prefix|icon_uri|formaction|ping)$`)
 	urlAfterWord = regexp.MustCompile(`\s[[:punct:]]?(?i:https?)://`)
+
+	dropBreaks = strings.NewReplacer("\n", "", "\t", "")
 )
 
 func readDocument(source io.Reader, f format, yield func(link) bool) error {
@@ -165,7 +167,7 @@ func scanField(name, value string, line int, yield func(link) bool) bool {
 		value = strings.ReplaceAll(value, ",http", ", http")
 	case slices.Contains(urlAttributes, name), slices.Contains(urlElements, name) && !urlAfterWord.MatchString(trimmed):
 		// As in a browser, a URL may be wrapped over lines.
-		trimmed = strings.NewReplacer("\n", "", "\t", "").Replace(trimmed)
+		trimmed = dropBreaks.Replace(trimmed)
 		return !hasScheme(trimmed) || yield(parsePart(trimmed, trimmed, line))
 	case hasScheme(trimmed) && !strings.ContainsAny(trimmed, " \t\n"):
 		return yield(parsePart(trimmed, trimmed, line))

@@ -102,8 +102,9 @@ func checkAll(ctx context.Context, config hostmap.Config, timeout time.Duration,
 		return exitBroken
 	}
 	// The input has ended, so its results are safe to read.
-	if in.note() != "" {
-		fmt.Fprintln(stderr, "linkcheck:", printable(in.note()))
+	note := in.note()
+	if note != "" {
+		fmt.Fprintln(stderr, "linkcheck:", printable(note))
 	}
 	switch {
 	case in.err != nil:

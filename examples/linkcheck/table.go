@@ -89,8 +89,9 @@ func (t *table) links(r record) []link {
 	} else if r.line > t.header.line {
 		t.started = true
 	}
+	row := strings.Join(r.cells, "")
 	for i, l := range links {
-		links[i] = hideCutPassword(l, strings.Join(r.cells, ""))
+		links[i] = hideCutPassword(l, row)
 	}
 	return links
 }

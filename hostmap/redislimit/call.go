@@ -1,7 +1,6 @@
 package redislimit
 
 import (
-	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -95,51 +94,60 @@ func (c *Coordinator) addUpkeepLocked(k *call) {
 // endLocked takes the outcome of the current call.
 func (c *Coordinator) endLocked(k *call, out output, err error) {
 	c.current = nil
-	switch {
-	case k.alone:
-	case err != nil:
+	if k.alone { // it tells only of its key
+		c.answerLocked(k, out.answers, err)
+		return
+	}
+	if err != nil {
 		c.putBackLocked(k, err)
-	default:
-		c.trip, c.resumes.seen = time.Since(k.began), out.micros
-		if k.checks { // counted from the reply, or a slow link would be checked on every call
-			c.checkAt = time.Now().Add(checkEvery)
-		}
-		c.resumes.forget(out.resumed...)
-		c.leases.audit(out.listed)
-		if len(k.audited) > 0 {
-			c.leases.forget(k.began.Add(-min(c.opts.LeaseTTL, auditFor)))
-			// A new primary may have missed takes as well as releases. If this call
-			// renewed them, another try at once would do no better.
-			if len(k.renewals) == 0 && c.leases.lacking(k.audited, out.listed) {
-				c.renewAt = time.Time{}
-			}
-		}
+	} else {
+		c.noteReplyLocked(k, out)
+		err = out.outOfMemory
 	}
-	if !k.alone {
-		err = cmp.Or(err, out.outOfMemory)
-		c.setFaultLocked(err)
-		if k.probe && err == nil {
-			c.checkHeldKeysLocked()
+	c.setFaultLocked(err)
+	c.answerLocked(k, out.answers, err)
+	switch {
+	case err != nil:
+		for _, j := range c.jobs {
+			j.fail(c.fault.err)
 		}
+		c.jobs = nil
+	case k.probe:
+		c.checkHeldKeysLocked()
 	}
+}
 
+// noteReplyLocked takes what a reply says besides its answers.
+func (c *Coordinator) noteReplyLocked(k *call, out output) {
+	c.trip, c.resumes.seen = time.Since(k.began), out.micros
+	if k.checks { // counted from the reply, or a slow link would be checked on every call
+		c.checkAt = time.Now().Add(checkEvery)
+	}
+	c.resumes.forget(out.resumed...)
+	c.leases.audit(out.listed)
+	if len(k.audited) > 0 {
+		c.leases.forget(k.began.Add(-min(c.opts.LeaseTTL, auditFor)))
+		// A new primary may have missed takes as well as releases. If this call
+		// renewed them, another try at once would do no better.
+		if len(k.renewals) == 0 && c.leases.lacking(k.audited, out.listed) {
+			c.renewAt = time.Time{}
+		}
+	}
+}
+
+// answerLocked ends the call's jobs.
+func (c *Coordinator) answerLocked(k *call, answers []answer, err error) {
 	for _, j := range k.jobs {
 		if err != nil {
 			j.fail(err)
 			continue
 		}
-		j.answers, out.answers = out.answers[:len(j.takes)], out.answers[len(j.takes):]
+		j.answers, answers = answers[:len(j.takes)], answers[len(j.takes):]
 		// Here, since the next call may be composed before the job's caller runs.
 		for i, a := range j.answers {
 			c.resumes.watch(j.takes[i].Key, time.Duration(a.wait)*time.Millisecond) // it may be a pause
 		}
 		close(j.done)
-	}
-	if err != nil && !k.alone {
-		for _, j := range c.jobs {
-			j.fail(c.fault.err)
-		}
-		c.jobs = nil
 	}
 }
 

@@ -37,6 +37,14 @@ func (in *input) number(numbers ...int) {
 	}
 }
 
+func (in *input) flag(set bool) {
+	if set {
+		in.number(1)
+	} else {
+		in.number(0)
+	}
+}
+
 // longest keeps the script's sums exact, since Lua counts in floating point.
 const longest = 100 * 365 * 24 * time.Hour
 
@@ -68,7 +76,7 @@ func (c *Coordinator) inputLocked(k *call) (in input) {
 	for key, o := range k.orders {
 		in.key(c.layout.pause(key))
 		in.text(key)
-		in.text(map[bool]string{false: "0", true: "1"}[o.resume])
+		in.flag(o.resume)
 		in.millis(o.left(k.began))
 	}
 	in.text(k.resumedSince)

@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"iter"
 	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap/internal/fleet"
@@ -79,13 +80,8 @@ func (l *Limiter) denied(a *fleet.Ask[Waiter], d fleet.Denial) {
 
 // refuseOverdue refuses those on a level who have sat out an outage's MaxWait.
 func (l *Limiter) refuseOverdue(level int, d fleet.Denial) {
-	var waiting []*Ticket
 	l.mu.Lock()
-	for ln := range l.sched.AllLanes {
-		if ln.Level() == level {
-			waiting = ln.AppendTickets(waiting)
-		}
-	}
+	waiting := ticketsOn(level, l.sched.AllLanes)
 	l.mu.Unlock()
 	now := l.Stamp()
 	for _, t := range waiting {
@@ -97,15 +93,20 @@ func (l *Limiter) refuseOverdue(level int, d fleet.Denial) {
 
 // refuseLane refuses those who wait for a key on a level.
 func (l *Limiter) refuseLane(level int, key string, cause error) {
-	var waiting []*Ticket
 	l.mu.Lock()
-	for ln := range l.sched.Lanes(key) {
-		if ln.Level() == level {
-			waiting = ln.AppendTickets(waiting)
-		}
-	}
+	waiting := ticketsOn(level, l.sched.Lanes(key))
 	l.mu.Unlock()
 	for _, t := range waiting {
 		l.Withdraw(t, cause)
 	}
+}
+
+// ticketsOn returns the tickets that wait in those of the lanes that are on a level.
+func ticketsOn(level int, lanes iter.Seq[*lane]) (tickets []*Ticket) {
+	for ln := range lanes {
+		if ln.Level() == level {
+			tickets = ln.AppendTickets(tickets)
+		}
+	}
+	return tickets
 }

@@ -14,7 +14,11 @@ type Arrival struct {
 // EnqueueAll queues every ticket before any of them starts. It takes the lock a
 // step at a time, so a large arrival holds up only those who rank behind it.
 func (l *Limiter) EnqueueAll(a Arrival) {
-	since, space := l.Stamp(), make(sched.Space[Waiter], 0, len(a.Tickets)+step)
+	since := l.Stamp()
+	var space sched.Space[Waiter]
+	if len(a.Tickets) > step { // a small arrival can grow the heap under the lock
+		space = make(sched.Space[Waiter], 0, len(a.Tickets)+step)
+	}
 	l.mu.Lock()
 	l.catchUpLocked()
 	arrival := l.sched.Arrive(a.Items)

@@ -110,6 +110,13 @@ func (b *batch) refuse(r admit.Refusal) {
 	}
 }
 
+// refuseUnqueued is for a ticket that comes after the batch has ended. Queuing
+// it would use up a start.
+func (b *batch) refuseUnqueued(t *admit.Ticket, key string, cause error) {
+	t.Since = b.limiter.Stamp()
+	b.refuse(admit.Refusal{Ticket: t, Err: &admit.RefusalError{Key: key, Cause: cause}})
+}
+
 // settleRefusals works until the list is empty. The refusal that it works on
 // stays in the list, so that refuse starts no second goroutine.
 func (b *batch) settleRefusals() {

@@ -60,10 +60,9 @@ func (m *mapping) group() (keys []string) {
 
 func (m *mapping) enqueue(keys []string) {
 	cause := m.ended()
-	if cause != nil { // queuing would use up starts
+	if cause != nil {
 		for n, key := range keys {
-			m.tickets[n].Since = m.limiter.Stamp()
-			m.refuse(admit.Refusal{Ticket: &m.tickets[n], Err: &admit.RefusalError{Key: key, Cause: cause}})
+			m.refuseUnqueued(&m.tickets[n], key, cause)
 		}
 		return
 	}

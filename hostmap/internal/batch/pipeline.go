@@ -50,12 +50,12 @@ func (p *pipeline[T, R]) addLocked(e *entry[T, R]) {
 // enqueue sees to it that e is settled, unless it is bounded by MaxWaiting and
 // there is no place for it.
 func (p *pipeline[T, R]) enqueue(e *entry[T, R], key string, bounded bool) *admit.RefusalError {
-	e.ticket.Since = p.limiter.Stamp()
 	cause := p.ended()
-	if cause != nil { // queuing would use up a start
-		p.refuse(admit.Refusal{Ticket: &e.ticket, Err: &admit.RefusalError{Key: key, Cause: cause}})
+	if cause != nil {
+		p.refuseUnqueued(&e.ticket, key, cause)
 		return nil
 	}
+	e.ticket.Since = p.limiter.Stamp()
 	full := p.limiter.Enqueue(&e.ticket, p.level, key, e.priority, bounded)
 	cause = p.ended()
 	if cause != nil { // see stopIfEnded

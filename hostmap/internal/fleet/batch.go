@@ -134,8 +134,7 @@ func (f *Fleet[W]) End(b *Batch[W]) (overdue map[int]Denial) {
 			d, denied := bl.denials[a]
 			f.end(a)
 			if !denied {
-				delete(f.parked, a.Lane)
-				f.sched.Hold(a.Lane, false)
+				f.reopen(a.Lane)
 			} else if f.deny(a, d, atOnce) {
 				overdue[level] = d
 			}

@@ -134,8 +134,7 @@ func (f *Fleet[W]) end(a *Ask[W]) *level[W] {
 func (f *Fleet[W]) Granted(a *Ask[W]) (wanted bool) {
 	f.noteGrant(f.end(a))
 	wanted = f.wants(a.Lane, a.Request)
-	delete(f.parked, a.Lane)
-	f.sched.Hold(a.Lane, false)
+	f.reopen(a.Lane)
 	return wanted
 }
 

@@ -75,12 +75,18 @@ func (f *Fleet[W]) parkLane(a *Ask[W], retryIn time.Duration, atOnce int) {
 		lv.askedUntil = policy.After(max(lv.askedUntil, a.at), 2*(now-a.at)/time.Duration(atOnce))
 	}
 	if l.Waiting == 0 || a.outdated {
-		delete(f.parked, l)
-		f.sched.Hold(l, false)
+		f.reopen(l)
 		return
 	}
 	f.parked[l] = &parking[W]{lane: l}
 	f.setAlarm(f.parked[l], max(policy.After(now, retryIn), lv.askedUntil))
+}
+
+// reopen lets a lane whose ask has ended be asked for again, and forgets any
+// earlier no.
+func (f *Fleet[W]) reopen(l *sched.Lane[W]) {
+	delete(f.parked, l)
+	f.sched.Hold(l, false)
 }
 
 func (f *Fleet[W]) setAlarm(p *parking[W], at policy.Time) {

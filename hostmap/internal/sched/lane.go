@@ -58,20 +58,23 @@ func (s *Scheduler[W]) Room(l *Lane[W]) int {
 	return max(min(s.hostRoom(l, l.NextCost()), s.LevelRoom(l.Level())), 0)
 }
 
-func (s *Scheduler[W]) hostRoom(l *Lane[W], cost int) int {
+// verdict returns what the lane's host allows a start of this cost.
+func (s *Scheduler[W]) verdict(l *Lane[W], cost int) policy.Verdict {
 	if l.host.managed == nil {
+		return policy.Verdict{Limit: s.settings.PerHost, Starts: s.settings.PerHost - l.Running}
+	}
+	return l.host.managed.Allow(s.now, l.describe(cost))
+}
+
+func (s *Scheduler[W]) hostRoom(l *Lane[W], cost int) int {
+	if l.host.managed == nil { // every Acquire comes this way, so it builds no verdict
 		return s.settings.PerHost - l.Running
 	}
-	return l.host.managed.Allow(s.now, l.describe(cost)).Room(s.now)
+	return s.verdict(l, cost).Room(s.now)
 }
 
 // Status returns what the policies of the lane's host show to the user.
-func (s *Scheduler[W]) Status(l *Lane[W]) policy.Status {
-	if l.host.managed == nil {
-		return policy.Status{}
-	}
-	return l.host.managed.Allow(s.now, l.describe(0)).Status
-}
+func (s *Scheduler[W]) Status(l *Lane[W]) policy.Status { return s.verdict(l, 0).Status }
 
 // Hold has Next pass over a lane, or no longer. A held lane keeps its waiters
 // in their places, and stays valid even if they all leave.

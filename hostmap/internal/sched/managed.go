@@ -35,7 +35,7 @@ func (s *Scheduler[W]) NextRefusal() (*Ticket[W], error) {
 		last := len(s.refusing) - 1
 		l := s.refusing[last]
 		if l.Waiting > 0 { // the host is asked again, since it may have come back
-			cause := l.host.managed.Allow(s.now, l.describe(0)).Refuse
+			cause := s.verdict(l, 0).Refuse
 			if cause != nil {
 				return l.queue[len(l.queue)-1].Of, cause
 			}
@@ -78,7 +78,7 @@ func (s *Scheduler[W]) review(h *host[W]) {
 			s.rank(l, false, nil)
 			continue
 		}
-		v := m.Allow(s.now, l.describe(l.NextCost()))
+		v := s.verdict(l, l.NextCost())
 		s.rank(l, v.Room(s.now) > 0, &v)
 		if v.Refuse != nil && !l.refusing {
 			l.refusing, s.refusing = true, append(s.refusing, l)

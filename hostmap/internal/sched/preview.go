@@ -36,7 +36,8 @@ func (s *Scheduler[W]) Preview(level, n int) (turns []Turn[W], more bool) {
 			continue
 		}
 		if v == nil {
-			v = s.verdict(l)
+			first := s.verdict(l, cost)
+			v = &first
 			left[l] = v
 		}
 		head := l.queue[0]
@@ -60,12 +61,4 @@ func (s *Scheduler[W]) Preview(level, n int) (turns []Turn[W], more bool) {
 		s.update(l)
 	}
 	return turns, more
-}
-
-func (s *Scheduler[W]) verdict(l *Lane[W]) *policy.Verdict {
-	if l.host.managed == nil {
-		return &policy.Verdict{Starts: s.settings.PerHost - l.Running}
-	}
-	v := l.host.managed.Allow(s.now, l.describe(l.NextCost()))
-	return &v
 }
