@@ -27,6 +27,9 @@ func (c adapter) Connect(resumed func(admit.Target)) (_ admit.TryLeases, batches
 	batches = tryLeases != nil
 	if !batches {
 		tryLeases = func(one []LeaseRequest, _ map[int]int) []LeaseReply {
+			if len(one) == 0 { // the trip only ends a lender's lease
+				return nil
+			}
 			return []LeaseReply{c.coordinator.TryLease(one[0])}
 		}
 	}

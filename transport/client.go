@@ -39,9 +39,8 @@ func NewClient(l *hostmap.Limiter) *http.Client {
 // [http.DefaultTransport], and a nil l means a new limiter with the defaults.
 //
 // If c.Transport is already a *Transport with this limiter, Wrap copies it,
-// options included, and a c.Timeout replaces its Timeout. Wrap cannot see such a
-// Transport behind another wrapper. Each request would then take two slots, and
-// can hang.
+// options included, and a c.Timeout replaces its Timeout. If such a Transport is
+// behind another wrapper, each request still takes one slot, under the outer one's key.
 func Wrap(c *http.Client, l *hostmap.Limiter) *http.Client {
 	if c == nil {
 		return NewClient(l)
@@ -70,7 +69,7 @@ func (t *Transport) clone() *Transport {
 	return &Transport{
 		Base: t.base, Limiter: t.limiter, Key: t.Key,
 		Timeout: t.Timeout, StallTimeout: t.StallTimeout, QueueTimeout: t.QueueTimeout,
-		ReleaseAtHeaders: t.ReleaseAtHeaders, MaxRetryAfter: t.MaxRetryAfter, Feedback: t.Feedback,
+		ReleaseAtHeaders: t.ReleaseAtHeaders, StrictCaps: t.StrictCaps, MaxRetryAfter: t.MaxRetryAfter, Feedback: t.Feedback,
 		pool: t.pool,
 	}
 }

@@ -1,7 +1,6 @@
 package transport_test
 
 import (
-	"io"
 	"net/http"
 	"net/http/cookiejar"
 	"testing"
@@ -15,7 +14,7 @@ import (
 func transportOf(c *http.Client) *transport.Transport { return c.Transport.(*transport.Transport) }
 
 func TestZeroTransportWorks(t *testing.T) {
-	server := testkit.HTTP1.Serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok") })
+	server := testkit.HTTP1.Serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 1<<20)) })
 	client := &http.Client{Transport: new(transport.Transport)}
 	resp, err := client.Get(server.URL)
 	if err != nil {
@@ -57,12 +56,12 @@ func TestWrapCopies(t *testing.T) {
 }
 
 func TestWrapTwiceTakesOneSlot(t *testing.T) {
-	first := capped(t, answer(200, 1, text("a")))
+	first := capped(t, answer(200, 1<<20, text("a")))
 	first.Key, first.ReleaseAtHeaders = func(*http.Request) string { return "k" }, func(*http.Response) bool { return false }
-	first.Timeout, first.QueueTimeout, first.MaxRetryAfter = time.Hour, time.Second, time.Minute
+	first.Timeout, first.QueueTimeout, first.MaxRetryAfter, first.StrictCaps = time.Hour, time.Second, time.Minute, true
 
 	tr := transportOf(transport.Wrap(&http.Client{Transport: first}, first.Limiter))
-	if tr == first || tr.Key == nil || tr.ReleaseAtHeaders == nil ||
+	if tr == first || tr.Key == nil || tr.ReleaseAtHeaders == nil || !tr.StrictCaps ||
 		tr.Timeout != time.Hour || tr.QueueTimeout != time.Second || tr.MaxRetryAfter != time.Minute {
 		t.Errorf("not a whole copy: %+v", tr)
 	}

@@ -111,9 +111,6 @@ func TestUploadLeavesTheRequestAlone(t *testing.T) {
 		req, body := request(), text("abc")
 		req.Body = body
 		tr := capped(t, func(r *http.Request) (*http.Response, error) {
-			if feedback == nil && r != req {
-				t.Error("the base got a copy")
-			}
 			return &http.Response{Request: r}, r.Body.Close()
 		})
 		tr.Feedback = feedback

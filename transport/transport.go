@@ -7,9 +7,8 @@
 // If you want only the two caps, that is all that you need. To cap a client that
 // you already have, use [Wrap].
 //
-// A request holds its slot until its response body ends. So close every body, and
-// do so before the same goroutine sends another request, or it can wait for
-// itself.
+// A request holds its slot until its response body ends. A program that keeps one
+// body open while it sends another request still finishes: see [Transport].
 //
 // Build a [Transport] for more: timeouts that leave out the wait for a slot, keys
 // of your own, or [ReadFeedback] to obey a server's rate-limit headers. Every
@@ -18,6 +17,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,7 +31,6 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap"
 	"github.com/hostlimit/hostlimit/transport/internal/blame"
 	"github.com/hostlimit/hostlimit/transport/internal/pool"
-	"github.com/hostlimit/hostlimit/transport/internal/watchdog"
 )
 
 // Transport is an [http.RoundTripper] that keeps requests under a limiter's caps,
@@ -46,10 +45,23 @@ import (
 // The slot is freed as soon as one of these happens:
 //   - the body is closed;
 //   - a read reaches EOF or the last byte of Content-Length, or fails;
-//   - the request's context ends, or Timeout or StallTimeout runs out.
+//   - the request's context ends, or Timeout or StallTimeout runs out;
+//   - the caller has not read for 10 ms, and the rest of the body, which the
+//     transport then reads ahead, fits in 256 KiB.
 //
-// A response with no body, or with status 101, frees its slot when the headers
-// arrive.
+// A response with no body, with status 101, or that is an event stream in answer to a
+// GET frees its slot when the headers arrive.
+//
+// A request is idle while the transport waits for its caller, to read the response or
+// to supply the request's body. So that no program waits for itself, idle requests
+// make room, unless StrictCaps is set:
+//   - If all the slots that a later request needs have been idle for a second, it
+//     borrows one. At most twice the cap are then open.
+//   - A request that has been idle for a minute, while work waits for its slot, stops
+//     counting. Its body can still be read.
+//
+// A request that Base sends under the context of one that holds a slot of the same
+// limiter takes no second slot.
 type Transport struct {
 	// Base sends the requests. Nil means a new pool of connections, as [NewClient]
 	// makes.
@@ -76,19 +88,25 @@ type Transport struct {
 	// more of the request's body, to send the headers, or during a Read of the
 	// response. It does not run while you are slow to read the response, or to supply
 	// the request's body. The error is like Timeout's, and says that the server stalled.
+	//
+	// If it is zero, a request with no Timeout and no deadline fails in the same way once
+	// work has waited ten minutes for a cap whose slots were all silent. Its host then
+	// gets one slot until it answers. A negative StallTimeout turns that off.
 	StallTimeout time.Duration
 
 	// QueueTimeout, if positive, is how long a request may wait for a slot. The
 	// error matches [hostmap.ErrNotAdmitted] and [context.DeadlineExceeded].
-	//
-	// Use at least a millisecond. A shorter timeout can expire before the limiter
-	// has checked for a free slot.
 	QueueTimeout time.Duration
 
-	// ReleaseAtHeaders keeps long-lived responses, such as event streams, from
-	// using up slots. If it is set and returns true for a response, the slot is
-	// freed at once, while the body stays open. Both timeouts still apply to it.
+	// ReleaseAtHeaders keeps long-lived responses, such as watches, from using up
+	// slots. If it returns true for a response, the slot is freed at once, while the
+	// body stays open. Both timeouts still apply to it. Nil picks the responses of type
+	// text/event-stream to a GET, unless StrictCaps is set.
 	ReleaseAtHeaders func(*http.Response) bool
+
+	// StrictCaps counts every response until its body ends, however long it is left open.
+	// A program that holds one response while it sends another request can then wait for itself.
+	StrictCaps bool
 
 	// MaxRetryAfter is the longest wait that a server may ask for. A longer one is
 	// cut to this length.
@@ -134,95 +152,96 @@ func (t *Transport) init() {
 
 func (t *Transport) global() int { return t.limiter.Stats().Limit }
 
-func (t *Transport) send(x flight, req *http.Request) (resp *http.Response, proxyAtFault bool, err error) {
-	x.watchdog.BeginWait()
-	defer x.watchdog.EndWait()
-	if t.pool != nil {
-		return t.pool.RoundTrip(req)
-	}
-	resp, err = t.base.RoundTrip(req)
-	return resp, false, err
-}
-
 // RoundTrip waits for a slot and sends req. If the limiter refuses req, or the
 // wait is cut short, nothing was sent, and the error matches
 // [hostmap.ErrNotAdmitted].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	t.init()
-	slot, err := t.admit(req)
+	f := &flight{req: req, limited: t.Timeout > 0 || t.StallTimeout > 0}
+	err := t.admit(f)
 	if err != nil {
 		return nil, err
 	}
-	x := flight{slot: slot}
+	sent, upload := f.watchUpload(f.start(t))
 	var resp *http.Response
-	handedOver := false
+	returned := false
 	defer func() { // after a panic
-		if handedOver {
+		if returned {
 			return
 		}
-		defer x.end()
+		defer f.end()
 		if resp != nil && resp.Body != nil {
 			_ = resp.Body.Close()
 		}
 	}()
 
-	sent, watched := t.watchUpload(req)
-	sent, x.watchdog = watchdog.Start(sent, hasBody(req), t.Timeout, t.StallTimeout)
-	resp, proxyAtFault, err := t.send(x, sent)
+	resp, facts, err := t.send(f, sent, upload)
+	if err != nil {
+		f.report(t, t.errorFeedback(err, facts.Outcome(err)))
+	}
 	if err != nil || resp == nil {
-		err = x.watchdog.Explain(err)
-		if err != nil {
-			facts := blame.Facts{
-				Request:    req,
-				BodyFailed: watched.caused(err), BodyUnknown: watched == nil && hasBody(req),
-				ProxyFailed: proxyAtFault,
-			}
-			if t.pool == nil {
-				facts.Base = t.base
-			}
-			slot.Report(t.errorFeedback(err, facts.Outcome(err)))
-		}
-		x.end()
-		handedOver = true
+		f.end()
+		returned = true
 		return resp, err
 	}
-	if resp.Request == sent {
-		resp.Request = req // whose context outlives the body
-	}
-	if !endsAtHeaders(sent, resp) {
-		resp.Body = x.watchdog.WatchReads(resp.Body) // before the hooks, which may read it
-	}
-	slot.Report(t.responseFeedback(resp))
-	t.follow(x, sent, resp)
-	handedOver = true
+	resp.Request = f.callersRequest(sent, resp.Request)
+	f.activity.Move(0, 0)
+	f.report(t, t.responseFeedback(resp))
+	resp = t.follow(f, resp, upload)
+	returned = true
 	return resp, nil
 }
 
-// admit closes the request's body unless it returns a slot.
-func (t *Transport) admit(req *http.Request) (slot hostmap.Slot, err error) {
+// send also returns what is known of who caused an error.
+func (t *Transport) send(f *flight, sent *http.Request, upload *upload) (resp *http.Response, facts blame.Facts, err error) {
+	if upload != nil {
+		defer context.AfterFunc(sent.Context(), upload.abandon)()
+	}
+	facts.Request = f.req
+	if t.pool != nil {
+		resp, facts.ProxyFailed, err = t.pool.RoundTrip(sent)
+	} else {
+		facts.Base = t.base
+		resp, err = t.base.RoundTrip(sent)
+	}
+	if err != nil {
+		err = f.watchdog.Explain(err)
+		facts.BodyFailed = upload.caused(err)
+	}
+	return resp, facts, err
+}
+
+// admit gets the flight a slot, or else closes the request's body.
+func (t *Transport) admit(f *flight) (err error) {
+	req, admitted := f.req, false
 	defer func() {
-		if slot == (hostmap.Slot{}) && req.Body != nil {
+		if !admitted && req.Body != nil {
 			_ = req.Body.Close()
 		}
 	}()
-	var key string
 	switch {
 	case req.URL == nil:
-		return slot, errors.New("transport: the request's URL is nil")
+		return errors.New("transport: the request's URL is nil")
 	case !fitsDNS(req.URL):
-		return slot, fmt.Errorf("transport: the host name that begins %.40q is too long for DNS, at %d bytes", req.URL.Host, len(req.URL.Host))
-	case t.Key != nil:
-		key = t.Key(req)
-	default:
-		key = hostmap.URLKey(req.URL)
+		return fmt.Errorf("transport: the host name that begins %.40q is too long for DNS, at %d bytes", req.URL.Host, len(req.URL.Host))
 	}
-	ctx := req.Context()
-	if t.QueueTimeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, t.QueueTimeout)
-		defer cancel()
+	f.outer = holderOf(req.Context(), t.limiter)
+	if f.outer == nil {
+		_, hasDeadline := req.Context().Deadline()
+		a := &f.activity
+		a.Context, a.Transport, a.Method, a.QueueTimeout = req.Context(), f, req.Method, t.QueueTimeout
+		a.Strict, a.MayBeFailed = t.StrictCaps, t.Timeout <= 0 && t.StallTimeout == 0 && !hasDeadline
+		f.slot, err = t.limiter.Acquire(a, t.key(req))
 	}
-	return t.limiter.Acquire(ctx, key)
+	admitted = err == nil
+	return err
+}
+
+func (t *Transport) key(req *http.Request) string {
+	if t.Key != nil {
+		return t.Key(req)
+	}
+	return hostmap.URLKey(req.URL)
 }
 
 // maxName is the longest name in DNS, with its final dot.
@@ -236,27 +255,44 @@ func fitsDNS(u *url.URL) bool {
 	return len(u.Host) <= utf8.UTFMax*maxName && len(hostmap.Key(u.Hostname())) <= maxName
 }
 
-// follow ends the flight, or leaves that to the response's body.
-func (t *Transport) follow(x flight, req *http.Request, resp *http.Response) {
-	if endsAtHeaders(req, resp) {
-		x.end()
-		return
-	}
+// follow ends the flight, or leaves that to the body of the response that it returns.
+func (t *Transport) follow(f *flight, resp *http.Response, upload *upload) *http.Response {
 	switched := resp.StatusCode == http.StatusSwitchingProtocols
+	if endsAtHeaders(f.req, resp) || switched && !f.limited {
+		f.end()
+		return resp
+	}
+	empty := bodiless(f.req, resp)
+	if switched || empty || t.releasesAtHeaders(f.req, resp) {
+		f.free()
+	}
+	watched := f.req.Context()
+	if f.limited || upload != nil {
+		watched = f.watchdog.Context()
+	}
+	if f.freed.Load() && watched.Done() == nil { // nothing is left to free or to time
+		return resp
+	}
+	b := &f.body
 	// net/http does not watch the context after a 101, or while an HTTP/2 upload is stuck.
-	if switched && x.watchdog != nil || resp.ProtoMajor == 2 && x.watchdog.Uploading() {
-		resp.Body = x.watchdog.Detach(resp.Body)
+	b.detached = switched || resp.ProtoMajor == 2 && upload != nil && upload.writing.Load()
+	b.drains, b.left = drains(resp), resp.ContentLength
+	if empty {
+		b.left = 0
 	}
-	early := switched || bodiless(req, resp) || t.ReleaseAtHeaders != nil && t.ReleaseAtHeaders(resp)
-	if early {
-		x.slot.Release()
-		if x.watchdog == nil { // or else it must watch the trailers or events that may come
-			return
-		}
+	f.activity.HandOver()
+	f.activity.Move(-1, 0)
+	return b.init(f, resp, watched)
+}
+
+func (t *Transport) releasesAtHeaders(req *http.Request, resp *http.Response) bool {
+	if t.ReleaseAtHeaders != nil {
+		return t.ReleaseAtHeaders(resp)
 	}
-	b := newBody(req, x, resp)
-	b.drains = !early && drains(resp)
-	resp.Body = b
+	// A POST that streams its answer, as a language model does, is still being worked on.
+	kind, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
+	return !t.StrictCaps && cmp.Or(req.Method, http.MethodGet) == http.MethodGet &&
+		strings.EqualFold(strings.TrimSpace(kind), "text/event-stream")
 }
 
 // endsAtHeaders reports whether there is no body, or the connection is now the caller's.

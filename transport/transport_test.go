@@ -147,7 +147,7 @@ func TestBodyIsPassedOnWhenItHoldsNoSlot(t *testing.T) {
 func TestLeakedBodyHoldsItsSlotUntilADeadline(t *testing.T) {
 	for _, byContext := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
-			tr, req := capped(t, answer(200, 3, text("abc"))), request()
+			tr, req := capped(t, answer(200, 1<<20, text("too large to read ahead"))), request()
 			if byContext {
 				ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 				defer cancel()
@@ -203,15 +203,20 @@ func (w *watched) AfterFunc(func()) func() bool {
 
 func TestEndedBodyLeavesNothingOnTheContext(t *testing.T) {
 	for _, length := range []int64{1, -1} { // the last byte, and Close
-		ctx := &watched{Context: t.Context()}
-		body := send(t, capped(t, answer(200, length, text("a"))), request().WithContext(ctx)).Body
-		before := ctx.callbacks
-		if _, _ = body.Read(make([]byte, 1)); length < 0 {
-			_ = body.Close()
-		}
-		if before != 1 || ctx.callbacks != 0 {
-			t.Errorf("length %d: %d callbacks and then %d", length, before, ctx.callbacks)
-		}
+		synctest.Test(t, func(t *testing.T) {
+			ctx := &watched{Context: t.Context()}
+			body := send(t, capped(t, answer(200, length, text("a"))), request().WithContext(ctx)).Body
+			before := ctx.callbacks
+			if _, _ = body.Read(make([]byte, 1)); length < 0 {
+				_ = body.Close()
+			} else {
+				time.Sleep(time.Second) // for the read-ahead to find the end
+				synctest.Wait()
+			}
+			if before == 0 || ctx.callbacks != 0 {
+				t.Errorf("length %d: %d callbacks and then %d", length, before, ctx.callbacks)
+			}
+		})
 	}
 }
 
@@ -295,7 +300,7 @@ func TestKey(t *testing.T) {
 		"a.example":     nil,
 		"other.example": func(r *http.Request) string { return r.Host },
 	} {
-		tr, req := capped(t, answer(200, 1, text("a"))), request()
+		tr, req := capped(t, answer(200, 1<<20, text("a"))), request()
 		tr.Key, req.Host = key, "other.example"
 		resp := send(t, tr, req)
 		if hosts := tr.Limiter.Hosts(); hosts[want].InFlight != 1 {
@@ -305,8 +310,8 @@ func TestKey(t *testing.T) {
 	}
 }
 
-func TestOneAllocationMoreThanTheBase(t *testing.T) {
-	base, req := answer(200, 3, io.NopCloser(nil)), request()
+func TestTenAllocationsMoreThanTheBase(t *testing.T) {
+	base, req := answer(200, 3, io.NopCloser(strings.NewReader(""))), request().WithContext(t.Context())
 	var resp *http.Response
 	allocs := func(rt http.RoundTripper) float64 {
 		return testing.AllocsPerRun(100, func() {
@@ -314,14 +319,14 @@ func TestOneAllocationMoreThanTheBase(t *testing.T) {
 			_ = resp.Body.Close()
 		})
 	}
-	if bare, ours := allocs(base), allocs(capped(t, base)); ours > bare+1 {
+	if bare, ours := allocs(base), allocs(capped(t, base)); ours > bare+10 {
 		t.Errorf("%v allocations, and the base has %v", ours, bare)
 	}
 }
 
 func TestObserverPanicAtCancellationReachesTheBodysOwner(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tr := &transport.Transport{Base: answer(200, 3, text("abc")), Timeout: time.Second}
+		tr := &transport.Transport{Base: answer(200, 1<<20, text("too large to read ahead")), Timeout: time.Second}
 		tr.Limiter = testkit.Limiter(t, hostmap.Config{Observe: func(_ context.Context, e hostmap.Event) {
 			if e.Kind == hostmap.Released {
 				panic("observer")

@@ -1,54 +1,71 @@
 package transport
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net/http"
-	"os"
+	"net/http/httptrace"
 	"sync/atomic"
 )
 
-// An upload notes that a request's body failed. The error cannot tell: a body
-// that is piped from a download fails in the same words as a connection.
+// An upload is the state of a request's body, over all the times that net/http sends it.
 type upload struct {
-	base               io.ReadCloser
-	closed, readFailed atomic.Bool
-	closeErr           atomic.Pointer[error]
+	flight *flight
+
+	reading, writing atomic.Bool // the caller's body; the request, to the server
+
+	// These tell that the body failed. The request's error cannot: a body that is piped
+	// from a download fails in the same words as a connection.
+	readFailed atomic.Bool
+	closeErr   atomic.Pointer[error]
 }
+
+// maxPart keeps progress visible. HTTP/2 would read 512 kB at once.
+const maxPart = 16 << 10
 
 func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
 
-// watchUpload returns a copy of req whose body is watched, or req and nil.
-func (t *Transport) watchUpload(req *http.Request) (*http.Request, *upload) {
-	if t.Feedback == nil && t.pool == nil {
-		return req, nil // a user's base gets the very request, at no cost
-	}
-	// net/http has fast paths for files and for bytes in memory, which have a GetBody.
-	_, file := req.Body.(*os.File)
-	if !hasBody(req) || file || req.GetBody != nil {
+// isSmallAndReady reports whether a body is a few bytes in memory, as far as can be told.
+// Such a body cannot keep net/http waiting, and is sent faster if it is left unwrapped.
+func isSmallAndReady(req *http.Request) bool {
+	_, writesItself := req.Body.(io.WriterTo)
+	return writesItself && req.GetBody != nil && 0 < req.ContentLength && req.ContentLength <= maxPart
+}
+
+// watchUpload returns req, which must be a copy, with its body watched. The upload is
+// nil if there is nothing to watch.
+func (f *flight) watchUpload(req *http.Request) (*http.Request, *upload) {
+	if !hasBody(req) || isSmallAndReady(req) {
 		return req, nil
 	}
-	u, copied := &upload{base: req.Body}, *req
-	copied.Body = u
-	return &copied, u
+	u, getBody := &upload{flight: f}, req.GetBody
+	req.Body = u.open(req.Body)
+	if getBody != nil {
+		req.GetBody = func() (io.ReadCloser, error) {
+			body, err := getBody()
+			if err != nil || body == http.NoBody {
+				return body, err
+			}
+			return u.open(body), nil
+		}
+	}
+	if !f.limited {
+		return req, u
+	}
+	u.writing.Store(true)
+	return req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{
+		WroteHeaders: func() { u.writing.Store(true) }, // net/http may send it again
+		WroteRequest: func(httptrace.WroteRequestInfo) { u.writing.Store(false) },
+	})), u
 }
 
-func (u *upload) Read(p []byte) (int, error) {
-	n, err := u.base.Read(p)
-	// When the connection fails, net/http closes the body, which fails a Read too.
-	if err != nil && err != io.EOF && !u.closed.Load() {
-		u.readFailed.Store(true)
+// abandon is called if the context ends before the response comes. net/http does not
+// return while it reads the body, which may be waiting for this very slot.
+func (u *upload) abandon() {
+	if u.reading.Load() {
+		u.flight.Evict()
 	}
-	return n, err
-}
-
-func (u *upload) Close() error {
-	u.closed.Store(true)
-	err := u.base.Close()
-	if err != nil {
-		u.closeErr.CompareAndSwap(nil, &err)
-	}
-	return err
 }
 
 // caused reports whether the body is why the request failed with err. u may be nil.
@@ -58,4 +75,49 @@ func (u *upload) caused(err error) bool {
 	}
 	closeErr := u.closeErr.Load()
 	return u.readFailed.Load() || closeErr != nil && errors.Is(err, *closeErr)
+}
+
+// An uploadBody is the request's body, for one time that it is sent.
+type uploadBody struct {
+	*upload
+	base          io.ReadCloser
+	begun, closed atomic.Bool
+}
+
+func (u *upload) open(base io.ReadCloser) *uploadBody {
+	u.flight.uploadOpened()
+	return &uploadBody{upload: u, base: base}
+}
+
+// Read counts as movement: net/http reads more only once the server has taken the last part.
+func (b *uploadBody) Read(p []byte) (int, error) {
+	f := b.flight
+	if !b.begun.Swap(true) {
+		f.activity.HandOver()
+	}
+	f.activity.Move(0, 1)
+	defer f.activity.Move(0, -1)
+	b.reading.Store(true)
+	defer b.reading.Store(false)
+	// This races with abandon. Either that sees reading, or this sees the end.
+	if f.watchdog.Context().Err() != nil {
+		return 0, context.Cause(f.watchdog.Context())
+	}
+	n, err := b.base.Read(p[:min(len(p), maxPart)])
+	// When the connection fails, net/http closes the body, which fails a Read too.
+	if err != nil && err != io.EOF && !b.closed.Load() {
+		b.readFailed.Store(true)
+	}
+	return n, err
+}
+
+func (b *uploadBody) Close() error {
+	if !b.closed.Swap(true) {
+		defer b.flight.uploadClosed()
+	}
+	err := b.base.Close()
+	if err != nil {
+		b.closeErr.CompareAndSwap(nil, &err)
+	}
+	return err
 }

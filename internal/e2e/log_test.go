@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"regexp"
@@ -150,8 +149,8 @@ func TestLogNamesTheLineThatLeakedABody(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			withLog(t, c, func(l *logged) {
-				base := testkit.HTTP1.ServeInMemory(l.T, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello") })
-				client := &http.Client{Transport: passing{&transport.Transport{Base: base, Limiter: l.limiter}}}
+				base := testkit.HTTP1.ServeInMemory(l.T, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(large) })
+				client := &http.Client{Transport: passing{&transport.Transport{Base: base, Limiter: l.limiter, StrictCaps: true}}}
 				_, _, line, _ := runtime.Caller(0)
 				leaked, err := client.Get("http://a.example/")
 				if err != nil {
@@ -242,5 +241,20 @@ func TestLogOutlastsAPanic(t *testing.T) {
 		l.want()
 		l.limiter.Pause("b", time.Hour)
 		l.want("host=b")
+	})
+}
+
+func TestLogNamesTheLineThatHoldsTheOldestLender(t *testing.T) {
+	withLog(t, hostmap.Config{PerHost: 2}, func(l *logged) {
+		base := testkit.HTTP1.ServeInMemory(l.T, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(large) })
+		s := &site{T: l.T, url: "http://a.example", client: transport.Wrap(&http.Client{Transport: base}, l.limiter)}
+		_, _, line, _ := runtime.Caller(0)
+		oldest, err := s.client.Get(s.url)
+		s.must(err)
+		defer oldest.Body.Close()
+		for range 2 {
+			defer s.get("/").Body.Close()
+		}
+		l.want(fmt.Sprintf(`WARN.*now borrow them.* hosts=a.example slots=2 held=1s taken_at=\S*log_test.go:%d`, line+1))
 	})
 }

@@ -3,12 +3,21 @@ package admit
 import (
 	"context"
 	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/standstill"
+	"github.com/hostlimit/hostlimit/internal/activity"
 )
 
-// Acquire waits for a slot on level 0.
+// Acquire waits for a slot on level 0. Package transport passes an activity.Request
+// as ctx.
 func (l *Limiter) Acquire(ctx context.Context, key string) (Slot, error) {
-	since := l.Stamp()
-	s, err := l.acquire(ctx, key, since, l.Here())
+	since, from := l.Stamp(), Source{origin: l.here()}
+	r, isRequest := ctx.(*activity.Request)
+	if isRequest {
+		ctx, r.Limiter = r.Context, l
+		from.request, from.task = r, l.taskOf(ctx).slot
+	}
+	s, err := l.acquire(ctx, key, since, &from)
 	if err != nil {
 		l.Abandoned(ctx, key, false, since)
 		return Slot{}, err
@@ -19,22 +28,23 @@ func (l *Limiter) Acquire(ctx context.Context, key string) (Slot, error) {
 	return s, nil
 }
 
-func (l *Limiter) acquire(ctx context.Context, key string, since time.Duration, origin *Origin) (Slot, error) {
+func (l *Limiter) acquire(ctx context.Context, key string, since time.Duration, from *Source) (Slot, error) {
 	if ctx.Err() != nil {
 		return Slot{}, l.Error(key, WhyEnded(ctx))
 	}
 	terms, address := TermsOf(ctx), l.AddressOf(key)
 	l.mu.Lock()
-	l.catchUpLocked()
+	l.catchUpIfLocked(from.request != nil)
 	ln := l.sched.LaneIn(0, address.Key, address.Group)
 	if l.fleet == nil && l.sched.CanStart(ln, terms.Cost) {
-		s := l.startLocked(ln, terms.Cost, nil, origin)
+		s := l.startLocked(ln, terms.Cost, nil, from)
 		l.dispatchAndUnlock(nil)
 		return s, nil
 	}
-	c := &caller{origin: origin, answered: make(chan struct{})}
+	c := &caller{from: *from, answered: make(chan struct{})}
 	c.ticket.Owner, c.ticket.Since, c.ticket.Cost = c, since, terms.Cost
-	full := l.enqueueAndUnlock(&c.ticket, ln, terms.Priority, true)
+	full := l.enqueueCallerLocked(c, ln, terms.Priority)
+	l.dispatchAndUnlock(nil)
 	if full != nil {
 		return Slot{}, full
 	}
@@ -44,13 +54,27 @@ func (l *Limiter) acquire(ctx context.Context, key string, since time.Duration, 
 // A caller is a goroutine that waits in Acquire.
 type caller struct {
 	ticket   Ticket
-	origin   *Origin
+	from     Source
 	answered chan struct{} // closed once slot or err is set
 	slot     Slot
 	err      error
 }
 
-func (c *caller) Origin() *Origin { return c.origin }
+func (l *Limiter) enqueueCallerLocked(c *caller, ln *lane, priority int) (full error) {
+	seq, full := l.enqueueLocked(&c.ticket, ln, priority, true)
+	if full != nil {
+		return full
+	}
+	l.arrivals.Store(seq + 1)
+	w := standstill.Waiter[Waiter]{Ticket: &c.ticket, Seq: seq, Priority: priority}
+	if c.from.request != nil {
+		w.Method = c.from.request.Method
+	}
+	l.finder.Queued(w)
+	return nil
+}
+
+func (c *caller) Source() *Source { return &c.from }
 
 func (c *caller) Admit(g Grant) {
 	c.slot = g.Slot
@@ -63,13 +87,21 @@ func (c *caller) Refuse(r Refusal) {
 }
 
 // await waits out a race of three: a grant, a refusal by the limiter, and the
-// end of ctx. The last one only withdraws the ticket, so exactly one answer
-// comes in every case.
+// end of ctx or of a request's QueueTimeout. The last one only withdraws the ticket, so
+// exactly one answer comes in every case.
 func (l *Limiter) await(ctx context.Context, c *caller, key string) (Slot, error) {
+	var timedOut <-chan time.Time
+	if c.from.request != nil && c.from.request.QueueTimeout > 0 {
+		timer := time.NewTimer(c.from.request.QueueTimeout)
+		defer timer.Stop()
+		timedOut = timer.C
+	}
 	ended := ctx.Done()
-	if ended != nil {
+	if ended != nil || timedOut != nil {
 		select {
 		case <-c.answered:
+		case <-timedOut:
+			l.Withdraw(&c.ticket, context.DeadlineExceeded)
 		case <-ended:
 			l.Withdraw(&c.ticket, WhyEnded(ctx))
 		}

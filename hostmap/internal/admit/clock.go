@@ -61,7 +61,7 @@ func (l *Limiter) catchUpLocked() { l.catchUpIfLocked(false) }
 
 // catchUpIfLocked is for an event that may itself make the time matter.
 func (l *Limiter) catchUpIfLocked(timed bool) {
-	if timed || l.fleet != nil || l.journal != nil || l.sched.Timed() {
+	if timed || l.fleet != nil || l.finder.Timed() || l.sched.Timed() {
 		l.readClockLocked()
 	}
 }
@@ -81,6 +81,9 @@ func (l *Limiter) readClockLocked() {
 	if l.journal != nil {
 		l.journal.Ring()
 	}
+	if l.finder.NextAlarm() <= l.sched.Now() {
+		l.lookLocked()
+	}
 	if l.sched.Touched() {
 		l.dispatchAndUnlock(nil)
 		l.mu.Lock()
@@ -91,7 +94,7 @@ func (l *Limiter) readClockLocked() {
 func (l *Limiter) overdueLocked() bool { return l.nextAlarmLocked() <= l.sched.Now() }
 
 func (l *Limiter) nextAlarmLocked() policy.Time {
-	first := l.sched.NextAlarm()
+	first := min(l.sched.NextAlarm(), l.finder.NextAlarm())
 	if l.fleet != nil {
 		first = min(first, l.fleet.NextAlarm())
 	}

@@ -2,10 +2,11 @@ package admit
 
 // decisions are made under the lock, and acted on after it.
 type decisions struct {
-	grants    []Grant
-	refusals  []Refusal
-	exchanges []exchange
-	log       bool // start its goroutine
+	grants        []Grant
+	refusals      []Refusal
+	exchanges     []exchange
+	interruptions []func()
+	log           bool // start its goroutine
 }
 
 // dispatchAndUnlock ends an event: it starts all that can now start.
@@ -27,8 +28,11 @@ func (l *Limiter) dispatchAndUnlock(heir func(Grant) bool) {
 		d, handOver = l.decideLocked(few[:0])
 		l.backlog = handOver
 	}
+	if l.clock.read {
+		l.finder.Watch()
+		d.interruptions, l.interruptions = l.interruptions, nil
+	}
 	if l.journal != nil {
-		l.journal.Watch()
 		d.log = l.journal.WantsWriter()
 	}
 	l.setTimerLocked()
@@ -70,7 +74,7 @@ func (l *Limiter) decideLocked(grants []Grant) (d decisions, more bool) {
 // grantLocked starts the lane's best item.
 func (l *Limiter) grantLocked(ln *lane, lease func()) Grant {
 	t, item := l.sched.Pop(ln)
-	return Grant{Ticket: t, Item: item, Slot: l.startLocked(ln, t.Cost, lease, t.Owner.Origin())}
+	return Grant{Ticket: t, Item: item, Slot: l.startLocked(ln, t.Cost, lease, t.Owner.Source())}
 }
 
 func (l *Limiter) act(d decisions, heir func(Grant) bool) {
@@ -85,6 +89,9 @@ func (l *Limiter) act(d decisions, heir func(Grant) bool) {
 	}
 	for _, x := range d.exchanges {
 		go l.exchange(x)
+	}
+	for _, interrupt := range d.interruptions {
+		go interrupt()
 	}
 	if d.log {
 		go l.writeLog()

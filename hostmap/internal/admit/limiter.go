@@ -18,6 +18,7 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/fleet"
 	"github.com/hostlimit/hostlimit/hostmap/internal/journal"
 	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
+	"github.com/hostlimit/hostlimit/hostmap/internal/standstill"
 )
 
 // Config sets up a Limiter.
@@ -42,15 +43,19 @@ type Limiter struct {
 	tryLeases TryLeases                // the coordinator's
 	batches   bool                     // see Coordinator
 	listens   atomic.Bool              // something needs every slot's outcome
+	arrivals  atomic.Int64             // one more than the place of the last caller to be queued
 
 	// mu guards what follows. No user code runs and no goroutine starts under it,
 	// and large jobs take it for a short step at a time.
 	mu      sync.Mutex
 	sched   *sched.Scheduler[Waiter]
+	finder  *standstill.Finder[Waiter]
 	clock   clock
 	ends    ends
 	spare   []*slot
 	backlog bool // a goroutine is on its way to make more starts, or ring more alarms
+
+	interruptions []func() // of requests; each needs a goroutine once the lock is let go
 }
 
 // step is how many tickets, starts or alarms are dealt with in one hold of the lock.
@@ -63,10 +68,13 @@ func New(c Config) *Limiter {
 	if c.Logger != nil {
 		l.journal = journal.New(l.sched)
 	}
+	var others standstill.Fleet[Waiter]
 	if c.Coordinator != nil {
 		l.tryLeases, l.batches = c.Coordinator.Connect(l.resumedElsewhere)
 		l.fleet = fleet.New(l.sched, l.batches)
+		others = l.fleet
 	}
+	l.finder = standstill.New(l.sched, others, l.journal)
 	return l
 }
 
@@ -86,8 +94,8 @@ type Waiter interface {
 	Admit(Grant)
 	Refuse(Refusal)
 
-	// Origin is called under the lock. It returns what Here did.
-	Origin() *Origin
+	// Source is called under the lock.
+	Source() *Source
 }
 
 // A Grant is a slot for one item of a ticket.

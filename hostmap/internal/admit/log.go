@@ -5,8 +5,8 @@ import "github.com/hostlimit/hostlimit/hostmap/internal/journal"
 // An Origin is the user's call behind some work.
 type Origin = journal.Origin
 
-// Here returns the origin of its caller's work, or nil if there is no logger.
-func (l *Limiter) Here() *Origin {
+// here returns the origin of its caller's work, or nil if there is no logger.
+func (l *Limiter) here() *Origin {
 	if l.journal == nil {
 		return nil
 	}

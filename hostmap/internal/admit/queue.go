@@ -46,17 +46,19 @@ func (l *Limiter) EnqueueAll(in Intake) {
 func (l *Limiter) Enqueue(t *Ticket, level int, a Address, priority int, bounded bool) (full error) {
 	l.mu.Lock()
 	l.catchUpLocked()
-	return l.enqueueAndUnlock(t, l.sched.LaneIn(level, a.Key, a.Group), priority, bounded)
-}
-
-func (l *Limiter) enqueueAndUnlock(t *Ticket, ln *lane, priority int, bounded bool) (full error) {
-	if bounded && l.queueFullLocked(ln) {
-		full = l.errorLocked(ln, t.Cost, ErrQueueFull)
-	} else {
-		l.sched.Enqueue(ln, t, priority, l.sched.Arrive(1))
-	}
+	_, full = l.enqueueLocked(t, l.sched.LaneIn(level, a.Key, a.Group), priority, bounded)
 	l.dispatchAndUnlock(nil)
 	return full
+}
+
+// enqueueLocked returns the ticket's place in the order of arrival.
+func (l *Limiter) enqueueLocked(t *Ticket, ln *lane, priority int, bounded bool) (seq int64, full error) {
+	if bounded && l.queueFullLocked(ln) {
+		return 0, l.errorLocked(ln, t.Cost, ErrQueueFull)
+	}
+	seq = l.sched.Arrive(1)
+	l.sched.Enqueue(ln, t, priority, seq)
+	return seq, nil
 }
 
 // Withdraw refuses the ticket's waiting items. It races with their start, and

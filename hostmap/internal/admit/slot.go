@@ -3,8 +3,8 @@ package admit
 import (
 	"sync/atomic"
 
-	"github.com/hostlimit/hostlimit/hostmap/internal/journal"
 	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
+	"github.com/hostlimit/hostlimit/hostmap/internal/standstill"
 )
 
 // A Slot is the right to run one piece of work. It may be copied. The zero Slot
@@ -27,11 +27,10 @@ type slot struct {
 // A tenure is the part of a slot that belongs to one use.
 type tenure struct {
 	lane  *lane
-	lease func() // ends the coordinator's lease; nil without one
 	watch *watch // nil unless the observer was told of the admission
 
 	// These are guarded by limiter.mu.
-	hold    *journal.Hold[Waiter] // nil without a logger
+	holder  standstill.Holder[Waiter]
 	mark    policy.Mark
 	outcome policy.Outcome
 }
@@ -39,7 +38,7 @@ type tenure struct {
 const maxSpareSlots = 256
 
 // startLocked is where every slot begins.
-func (l *Limiter) startLocked(ln *lane, cost int, lease func(), origin *Origin) Slot {
+func (l *Limiter) startLocked(ln *lane, cost int, lease func(), from *Source) Slot {
 	var s *slot
 	last := len(l.spare) - 1
 	if last >= 0 {
@@ -47,13 +46,14 @@ func (l *Limiter) startLocked(ln *lane, cost int, lease func(), origin *Origin) 
 	} else {
 		s = &slot{limiter: l}
 	}
-	s.lane, s.lease = ln, lease
+	s.lane, s.holder.Lane, s.holder.Lease = ln, ln, lease
 	l.sched.Start(ln, cost, &s.mark)
-	if l.journal != nil {
-		s.hold = l.journal.Started(ln, origin)
-	}
+	l.recordLocked(s, from)
 	return Slot{s, s.use}
 }
+
+// heldLocked reports whether the slot, which may be the zero one, is yet to be released.
+func (s Slot) heldLocked() bool { return s.state != nil && s.state.use == s.use }
 
 // Key returns the key of a slot that is still held.
 func (s Slot) Key() string { return s.state.lane.Key() }
@@ -78,11 +78,13 @@ func (s Slot) Release(heir func(Grant) bool) {
 		return
 	}
 	s.state.use++
+	lease := s.state.holder.Lease
+	s.state.holder.Lease = nil // so that lending cannot end it too
 	switch {
-	case s.state.lease == nil:
+	case lease == nil:
 		l.freeAndUnlock(s.state, heir)
 	case l.batches: // see ends
-		ended := l.endLeaseLocked(s.state.lease)
+		ended := l.endLeaseLocked(lease)
 		l.freeAndUnlock(s.state, heir)
 		<-ended // or a program that exits now would leave its lease behind
 	default:
@@ -91,7 +93,7 @@ func (s Slot) Release(heir func(Grant) bool) {
 			l.mu.Lock()
 			l.freeAndUnlock(s.state, heir)
 		}()
-		s.state.lease()
+		lease()
 	}
 }
 
@@ -101,9 +103,7 @@ func (l *Limiter) freeAndUnlock(s *slot, heir func(Grant) bool) {
 	if l.fleet != nil {
 		l.fleet.Finishing(s.lane)
 	}
-	if s.hold != nil {
-		l.journal.Finished(s.hold)
-	}
+	l.finder.Finished(&s.holder)
 	l.sched.Finish(s.lane, &s.mark)
 	w, outcome := s.watch, s.outcome
 	s.tenure = tenure{}

@@ -50,7 +50,7 @@ func (f *Fleet[W]) Next(needed bool) *Batch[W] {
 				turns, cut := f.sched.Preview(level, min(lv.window+int(min(lv.freed-lv.freedAtBatch, maxWindow)), maxWindow))
 				b, lv.freedAtBatch = f.add(b, turns, 0, cut), lv.freed
 			}
-		case lv.reserved < f.sched.LevelRoom(level) && lv.asking < lv.maxAsking:
+		case lv.reserved < f.sched.LevelRoomFor(l) && lv.asking < lv.maxAsking:
 			f.open++
 			return f.add(nil, []sched.Turn[W]{{Lane: l, Cost: l.NextCost()}}, min(l.Waiting, f.sched.Room(l)), false)
 		}
@@ -75,7 +75,7 @@ func (f *Fleet[W]) add(b *Batch[W], turns []sched.Turn[W], reserved int, cut boo
 		b = newBatch[W]()
 	}
 	level, bl := turns[0].Lane.Level(), &batchLevel[W]{requested: len(turns), cut: cut}
-	b.Room[level], b.levels[level] = f.sched.LevelRoom(level), bl
+	b.Room[level], b.levels[level] = f.sched.LevelRoomFor(turns[0].Lane), bl
 	for _, turn := range turns {
 		a := f.asks[turn.Lane]
 		if a == nil {

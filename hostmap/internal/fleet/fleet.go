@@ -122,3 +122,11 @@ func (f *Fleet[W]) end(a *ask[W]) {
 func (f *Fleet[W]) Full(l *sched.Lane[W]) bool {
 	return f.parked[l] != nil || f.parked[l.Group()] != nil || f.level(l.Level()).full
 }
+
+// Blocks reports whether the fleet's last answer for a cap was a no.
+func (f *Fleet[W]) Blocks(c sched.Cap[W]) bool {
+	if c.Lane == nil {
+		return f.level(c.Level).full
+	}
+	return f.parked[c.Lane] != nil
+}

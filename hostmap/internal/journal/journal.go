@@ -1,17 +1,20 @@
 // Package journal decides what a limiter logs. A Journal has no lock, clock or
-// goroutine: its owner tells it of slots, and takes its lines away to write them.
+// goroutine: its owner takes its lines away to write them.
 package journal
 
 import (
 	"time"
 
-	"github.com/hostlimit/hostlimit/hostmap/internal/heap"
 	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
 )
 
-// jammed is the topic of slots that have been held for long. The others are a host's.
-const jammed = policy.Topics
+// These topics are about slots. The others are a host's.
+const (
+	stuck = policy.Topics + iota
+	lent
+	topics // how many there are
+)
 
 const (
 	perSecond = 3  // lines on one topic; the rest are counted
@@ -22,11 +25,8 @@ const (
 type Journal[W any] struct {
 	sched   *sched.Scheduler[W]
 	lines   []Line
-	topics  [jammed + 1]topic
+	topics  [topics]topic
 	writing bool // from when WantsWriter says so, until Take returns nothing
-
-	holds   heap.Heap[*Hold[W]] // oldest first
-	checkAt policy.Time         // when to look for jams
 }
 
 // A topic counts the lines of the second that ends at until.
@@ -37,13 +37,24 @@ type topic struct {
 
 // New returns a journal that listens to s.
 func New[W any](s *sched.Scheduler[W]) *Journal[W] {
-	j := &Journal[W]{sched: s, checkAt: policy.Never}
-	s.Listen(func(n sched.News) {
-		if !j.add(Line{News: n}) {
-			j.topics[n.Topic].leftOut++
-		}
-	})
+	j := &Journal[W]{sched: s}
+	s.Listen(func(n sched.News) { j.addOrCount(Line{News: n}) })
 	return j
+}
+
+// AddStuck adds a line for slots that have been held for long while work waits. It
+// reports false if there is no room for the line.
+func (j *Journal[W]) AddStuck(s *Slots) bool {
+	return j.add(Line{News: sched.News{Topic: stuck}, slots: s})
+}
+
+// AddLent adds a line for slots that have just been lent.
+func (j *Journal[W]) AddLent(s *Slots) { j.addOrCount(Line{News: sched.News{Topic: lent}, slots: s}) }
+
+func (j *Journal[W]) addOrCount(l Line) {
+	if !j.add(l) {
+		j.topics[l.Topic].leftOut++
+	}
 }
 
 // add reports false if there is no room for the line.
@@ -75,9 +86,9 @@ func (j *Journal[W]) countsDue() policy.Time {
 // NextAlarm returns the first time at which Ring has work to do, or Never.
 func (j *Journal[W]) NextAlarm() policy.Time {
 	if len(j.lines) >= maxLines { // the writer's Take will bring the counts back
-		return j.checkAt
+		return policy.Never
 	}
-	return min(j.checkAt, j.countsDue())
+	return j.countsDue()
 }
 
 // Ring adds the lines that time has brought.
@@ -88,9 +99,6 @@ func (j *Journal[W]) Ring() {
 			j.lines = append(j.lines, Line{News: sched.News{Topic: policy.Topic(i)}, at: now, leftOut: t.leftOut})
 			j.topics[i] = topic{}
 		}
-	}
-	if j.checkAt <= now {
-		j.findJams()
 	}
 }
 

@@ -14,19 +14,20 @@ import (
 type Line struct {
 	sched.News
 	at      policy.Time
-	jam     *jam // for that topic
-	leftOut int  // if positive, the line stands for so many others
+	slots   *Slots // for the topics that are about slots
+	leftOut int    // if positive, the line stands for so many others
 }
 
-type jam struct {
-	tasks  bool
-	hosts  []string
-	slots  int
-	held   time.Duration // by the slot that origin took
-	origin *Origin
+// Slots describes the slots of one cap, and names the code that took one of them.
+type Slots struct {
+	Tasks  bool
+	Hosts  []string
+	Count  int
+	Held   time.Duration // by the slot that Origin took
+	Origin *Origin
 }
 
-var wording = [jammed + 1]struct {
+var wording = [topics]struct {
 	level        slog.Level
 	one, several string
 }{
@@ -35,7 +36,12 @@ var wording = [jammed + 1]struct {
 	policy.WentDown:   {slog.LevelWarn, "the host is down, and one request at a time will try it", "more hosts are down"},
 	policy.CameBack:   {slog.LevelInfo, "the host is back", "more hosts are back"},
 	policy.CapLearned: {slog.LevelDebug, "learned a new cap for the host", "more caps were learned"},
-	jammed: {
+	lent: {
+		level:   slog.LevelWarn,
+		one:     "requests waited a second for slots whose callers are idle, and now borrow them; look for a body that is held open while another request is sent",
+		several: "more slots were lent",
+	},
+	stuck: {
 		level: slog.LevelWarn,
 		one:   "requests wait behind slots that have been held for long; if those are not long downloads, look for an unclosed response body",
 	},
@@ -54,9 +60,9 @@ func (l Line) Write(logger *slog.Logger, epoch time.Time) {
 	switch {
 	case l.leftOut > 0:
 		text, attrs = w.several, []slog.Attr{slog.Int("count", l.leftOut)}
-	case l.Topic == jammed:
-		attrs = l.jam.attrs()
-		if l.jam.tasks {
+	case l.slots != nil:
+		attrs = l.slots.attrs()
+		if l.slots.Tasks {
 			text = "tasks wait behind others that have been running for long"
 		}
 	case l.Topic == policy.CapLearned:
@@ -67,13 +73,13 @@ func (l Line) Write(logger *slog.Logger, epoch time.Time) {
 	logger.LogAttrs(ctx, w.level, "hostlimit: "+text, attrs...)
 }
 
-func (j *jam) attrs() []slog.Attr {
+func (s *Slots) attrs() []slog.Attr {
 	attrs := []slog.Attr{
-		slog.String("hosts", strings.Join(j.hosts, ", ")),
-		slog.Int("slots", j.slots),
-		slog.Duration("held", j.held.Round(time.Second)),
+		slog.String("hosts", strings.Join(s.Hosts, ", ")),
+		slog.Int("slots", s.Count),
+		slog.Duration("held", s.Held.Round(time.Second)),
 	}
-	lines := j.origin.lines()
+	lines := s.Origin.lines()
 	if len(lines) > 0 {
 		attrs = append(attrs, slog.String("taken_at", lines[0]))
 	}

@@ -24,6 +24,15 @@ func Here() *Origin {
 	return o
 }
 
+// quietFor keeps a batch of long tasks from being named in every round.
+const quietFor = time.Hour
+
+// Named notes that the log has just named the origin.
+func (o *Origin) Named(now time.Duration) { o.quietUntil = now + quietFor }
+
+// Quiet reports whether the origin was named too lately to be named again.
+func (o *Origin) Quiet(now time.Duration) bool { return now < o.quietUntil }
+
 // lines returns the files and lines of the user's own code, innermost first. If the
 // work was asked for wholly within other modules, it returns theirs.
 func (o *Origin) lines() []string {

@@ -76,7 +76,7 @@ func (h *Host) Allow(now Time, d Demand) Verdict {
 	for _, p := range h.policies {
 		v = p.restrict(h, now, d, v)
 	}
-	v.allowOnly(v.Limit-d.Running, Wait{Reason: HostFull})
+	v.allowOnly(d.RoomUnder(v.Limit), Wait{Reason: HostFull})
 	if h.settings.MaxPause > 0 && v.shutUntil()-now > h.settings.MaxPause {
 		v.Refuse = cmp.Or(v.Refuse, errLongWait)
 	}

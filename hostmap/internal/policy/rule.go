@@ -54,7 +54,7 @@ func (s *Settings) Plain(key string) bool { return s.plain && s.patterns.match(k
 // AllowPlain is Allow for a host that has no Host.
 func (s *Settings) AllowPlain(d Demand) Verdict {
 	v := Verdict{Limit: s.PerHost, Starts: s.PerHost}
-	v.allowOnly(v.Limit-d.Running, Wait{Reason: HostFull})
+	v.allowOnly(d.RoomUnder(v.Limit), Wait{Reason: HostFull})
 	return v
 }
 

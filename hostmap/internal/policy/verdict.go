@@ -12,7 +12,11 @@ type Demand struct {
 	Running int
 	Waiting int
 	Cost    int // of the start in question; less than 1 counts as 1
+	Lent    int // of the running slots, those that the start in question may borrow
 }
+
+// RoomUnder returns how many more a cap lets start. Loans can at most double it.
+func (d Demand) RoomUnder(limit int) int { return limit - d.Running + min(d.Lent, limit) }
 
 // A Verdict is what a host allows one lane.
 type Verdict struct {

@@ -50,7 +50,7 @@ func (s *Scheduler[W]) Ring(n int) {
 // sleep notes that a lane which has just been ranked may open at a time to come,
 // unless it is open already, or waits for something other than time.
 func (s *Scheduler[W]) sleep(l *Lane[W], v *policy.Verdict, until policy.Time) {
-	if until == policy.Never || l.node.InHeap() || !l.wantsTurn() || l.Running >= v.Limit {
+	if until == policy.Never || l.node.InHeap() || !l.wantsTurn() || l.describe(0).RoomUnder(v.Limit) <= 0 {
 		return
 	}
 	lv, rank := l.level, s.rankOf(l, v)

@@ -104,7 +104,13 @@ func (s *Scheduler[W]) groupRoom(l *Lane[W]) int {
 	if g == nil {
 		return math.MaxInt
 	}
-	return s.verdict(g.lane(l.level), 0).Room(s.now)
+	gl := g.lane(l.level)
+	d := gl.describe(0)
+	d.Lent = 0
+	if l.borrows() {
+		d.Lent = int(gl.lent)
+	}
+	return s.verdictAt(g, s.now, d).Room(s.now)
 }
 
 // members returns the lanes of a group's keys that have a waiter and are open.

@@ -75,7 +75,7 @@ func (x *script) compareGroups() {
 			want[name] = u
 		}
 	}
-	if got := maps.Collect(x.s.Groups(x.m.now)); !maps.Equal(got, want) {
+	if got := maps.Collect(x.s.Groups(x.m.now)); !maps.EqualFunc(got, want, x.sameUsage) {
 		x.Fatalf("Groups = %v, want %v", got, want)
 	}
 }

@@ -14,6 +14,7 @@ type Lane[W any] struct {
 	level    *level[W]           // nil if this is a host's inline lane, and is free
 	host     *host[W]
 	sibling  *Lane[W] // the same host on another level
+	lent     int32    // of the running slots: see loans.go
 	held     bool
 	asleep   bool
 	refusing bool // it is in Scheduler.refusing
@@ -50,7 +51,7 @@ func (l *Lane[W]) wantsTurn() bool {
 }
 
 func (l *Lane[W]) describe(cost int) policy.Demand {
-	return policy.Demand{Level: l.level.number, Running: l.Running, Waiting: l.Waiting, Cost: cost}
+	return policy.Demand{Level: l.level.number, Running: l.Running, Waiting: l.Waiting, Cost: cost, Lent: l.usableLoans()}
 }
 
 // NextCost returns the cost of the lane's best item, if it has one.
@@ -64,7 +65,7 @@ func (l *Lane[W]) NextCost() int {
 // Room returns how many more of the lane's items could start now, if no other
 // lane wanted the level's slots.
 func (s *Scheduler[W]) Room(l *Lane[W]) int {
-	return max(min(s.hostRoom(l, l.NextCost()), s.LevelRoom(l.Level())), 0)
+	return max(min(s.hostRoom(l, l.NextCost()), s.LevelRoomFor(l)), 0)
 }
 
 // verdict returns what the lane's host allows a start of this cost.
@@ -81,7 +82,7 @@ func (s *Scheduler[W]) verdictAt(h *host[W], now policy.Time, d policy.Demand) p
 
 func (s *Scheduler[W]) hostRoom(l *Lane[W], cost int) int {
 	if l.host.managed == nil { // every Acquire comes this way, so it builds no verdict
-		return s.settings.PerHost - l.Running
+		return l.describe(cost).RoomUnder(s.settings.PerHost)
 	}
 	room := s.verdict(l, cost).Room(s.now)
 	if l.host.tie != nil {

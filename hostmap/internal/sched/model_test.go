@@ -31,6 +31,8 @@ type model struct {
 	held     map[place][]time.Duration // how long each slot was kept
 	chosen   place                     // see backlog
 
+	oldestLenders map[place]request // for each cap, as it was when borrowers were last chosen
+
 	// For a fleet.
 	asked    map[place]int  // the slots that each open ask sets aside
 	setAside map[place]bool // all of a group's room is, for its open asks
@@ -56,6 +58,12 @@ type item struct {
 	place
 	group                         string
 	ticket, index, priority, cost int
+
+	// For standstills.
+	seq                 int64
+	method              string
+	borrower, preferred bool
+	request             *request
 
 	// For one that runs.
 	mark                *policy.Mark
@@ -95,7 +103,7 @@ func on(level int) func(item) bool { return func(it item) bool { return it.level
 // hostOpen goes by the cost of the place's best waiter.
 func (m *model) hostOpen(p place) bool {
 	it, _ := m.best(at(p))
-	return m.room(p, it.cost) > 0
+	return m.roomFor(p, it.cost, it.borrower) > 0
 }
 
 func (m *model) levelRoom(level int) int { return m.levelLimit(level) - count(m.running, on(level)) }
@@ -140,8 +148,14 @@ func (m *model) best(match func(item) bool) (best item, found bool) {
 		return loads[p]
 	}
 	for _, it := range m.waiting {
-		if match(it) && (!found || it.priority > best.priority ||
-			it.priority == best.priority && it.place != best.place && load(it.place) < load(best.place)) {
+		switch {
+		case !match(it):
+		case it.borrower || best.borrower:
+			if borrowsFirst(it, best) {
+				best, found = it, true
+			}
+		case !found || it.priority > best.priority ||
+			it.priority == best.priority && it.place != best.place && load(it.place) < load(best.place):
 			best, found = it, true
 		}
 	}
@@ -152,7 +166,8 @@ func (m *model) next() (item, bool) { return m.nextFrom(0) }
 
 func (m *model) nextFrom(first int) (item, bool) {
 	for level := first; level < levels; level++ {
-		if !m.levelOpen(level) {
+		borrowersOnly := !m.levelOpen(level)
+		if borrowersOnly && (m.lenders() == 0 || m.levelRoom(level)+m.loans(place{level, ""}, m.levelLimit(level), true) <= 0) {
 			continue
 		}
 		open := map[place]bool{}
@@ -163,7 +178,7 @@ func (m *model) nextFrom(first int) (item, bool) {
 			}
 		}
 		it, ok := m.best(func(it item) bool { return open[it.place] })
-		if ok {
+		if ok && (it.borrower || !borrowersOnly) {
 			return it, true
 		}
 	}

@@ -72,14 +72,23 @@ func (m *model) changeRules(change func()) {
 }
 
 // room returns how many of a cost could start at once.
-func (m *model) room(p place, cost int) int {
+func (m *model) room(p place, cost int) int { return m.roomFor(p, cost, false) }
+
+func (m *model) roomFor(p place, cost int, borrower bool) int {
+	room := m.ownRoom(p, cost, borrower)
+	if group := m.groups[p.key]; group != "" {
+		room = min(room, m.ownRoom(place{p.level, group}, 1, borrower))
+	}
+	return room
+}
+
+// ownRoom leaves out a key's group.
+func (m *model) ownRoom(p place, cost int, borrower bool) int {
 	if m.paused[p.key] > m.now {
 		return 0
 	}
-	room := min(cmp.Or(m.limit(p.key), math.MaxInt)-count(m.running, at(p)), m.reachRoom(p))
-	if group := m.groups[p.key]; group != "" {
-		room = min(room, m.room(place{p.level, group}, 1))
-	}
+	limit := cmp.Or(m.limit(p.key), math.MaxInt)
+	room := min(limit-count(m.running, at(p))+m.loans(p, limit, borrower), m.reachRoom(p))
 	if m.interval(p.key) > 0 {
 		burst := m.burst(p.key)
 		room = min(room, (burst-m.bucket(p).owed)/min(max(cost, 1), burst))

@@ -26,7 +26,11 @@ func (s *Scheduler[W]) Preview(level, n int) (turns []Turn[W], more bool) {
 		rank       heap.Rank
 	}
 	var log []taken
-	lv, room := s.levels[level], s.LevelRoom(level)
+	lv := s.levels[level]
+	room := s.LevelRoom(level)
+	if len(lv.ready) > 0 {
+		room = s.LevelRoomFor(lv.best())
+	}
 	left := map[*Lane[W]]*policy.Verdict{}
 	verdict := func(l *Lane[W]) *policy.Verdict {
 		if left[l] == nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/fleet"
 	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
+	"github.com/hostlimit/hostlimit/hostmap/internal/standstill"
 	"github.com/hostlimit/hostlimit/internal/testkit"
 )
 
@@ -21,34 +22,35 @@ const tick = time.Millisecond
 // A script feeds the same random events to a scheduler and to the model.
 type script struct {
 	*testing.T
-	rng              *rand.Rand
-	s                *sched.Scheduler[int]
-	fleet            *fleet.Fleet[int] // if not nil, each start is asked for first
-	m                *model
-	keys             []string
-	tickets          []*sched.Ticket[int]
-	previewed        []sched.Turn[int]
-	asks             []ask
-	features         bool // priorities, rules, pauses and time
-	starts, refusals int
+	rng                        *rand.Rand
+	s                          *sched.Scheduler[int]
+	fleet                      *fleet.Fleet[int]       // if not nil, each start is asked for first
+	finder                     *standstill.Finder[int] // if not nil, all work is HTTP requests
+	m                          *model
+	keys                       []string
+	tickets                    []*sched.Ticket[int]
+	previewed                  []sched.Turn[int]
+	asks                       []ask
+	features                   bool // priorities, rules, pauses and time
+	starts, refusals, borrowed int
 }
 
 func TestMatchesPlainScan(t *testing.T) {
-	for _, mode := range []string{"caps", "features", "fleet", "streaks", "fleet streaks", "groups", "fleet groups", "groups streaks", "groups impatient"} {
+	for _, mode := range []string{"caps", "features", "fleet", "streaks", "fleet streaks", "groups", "fleet groups", "groups streaks", "groups impatient", "lending", "groups lending"} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			seeds, starts, refusals := 100, 0, 0
+			seeds, starts, refusals, borrowed := 100, 0, 0, 0
 			if testkit.Raced {
 				seeds = 10
 			}
 			for seed := range uint64(seeds) {
 				t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 					x := runScript(t, mode, seed)
-					starts, refusals = starts+x.starts, refusals+x.refusals
+					starts, refusals, borrowed = starts+x.starts, refusals+x.refusals, borrowed+x.borrowed
 				})
 			}
-			t.Logf("%d starts and %d refusals", starts, refusals)
-			if starts < 20*seeds || (strings.HasSuffix(mode, "streaks") || strings.HasSuffix(mode, "impatient")) && refusals < seeds {
+			t.Logf("%d starts, %d refusals and %d loans", starts, refusals, borrowed)
+			if starts < 20*seeds || strings.HasSuffix(mode, "lending") && borrowed < seeds || (strings.HasSuffix(mode, "streaks") || strings.HasSuffix(mode, "impatient")) && refusals < seeds {
 				t.Error("the scripts prove little")
 			}
 		})
@@ -85,6 +87,13 @@ func runScript(t *testing.T, mode string, seed uint64) *script {
 	if strings.HasPrefix(mode, "fleet") {
 		x.fleet = fleet.New(x.s, false)
 		events = append(events, x.answer, x.answer, x.answer, x.answer, x.answer)
+	}
+	if strings.HasSuffix(mode, "lending") {
+		x.finder = standstill.New(x.s, nil, nil)
+		events = []func(){
+			x.arriveRequest, x.arriveRequest, x.arriveRequest, x.handOver, x.handOver, x.look, x.look, x.move,
+			x.finish, x.finish, x.withdraw, x.advance, x.pause, x.resume, x.setRule,
+		}
 	}
 	for range 400 {
 		events[rng.IntN(len(events))]()
@@ -158,7 +167,7 @@ func (x *script) enqueue(level int, keys []string) {
 	}
 	x.s.EndIntake(level, seq)
 	for i, key := range keys {
-		x.m.waiting = append(x.m.waiting, item{place: place{level, key}, group: x.m.groups[key], ticket: ids[key], index: i, priority: priority, cost: cost})
+		x.m.waiting = append(x.m.waiting, item{place: place{level, key}, group: x.m.groups[key], ticket: ids[key], index: i, seq: seq, priority: priority, cost: cost})
 	}
 }
 
@@ -172,6 +181,10 @@ func (x *script) finish() {
 	x.m.finish(i)
 	if x.fleet != nil {
 		x.fleet.Finishing(lane)
+	}
+	if x.finder != nil {
+		x.m.reclaim(it.request)
+		x.finder.Finished(&it.request.holder)
 	}
 	x.s.Finish(lane, it.mark)
 }
@@ -242,7 +255,7 @@ func (x *script) ring() {
 // preview must name the starts that follow, and change nothing.
 func (x *script) preview() {
 	lane := x.s.Next()
-	if lane == nil || x.overdue() || x.fleet != nil || len(x.previewed) > 0 || x.m.cfg.GiveUpAfter > 0 || x.m.cfg.Order == sched.FinishSoonest {
+	if lane == nil || x.overdue() || x.fleet != nil || x.finder != nil || len(x.previewed) > 0 || x.m.cfg.GiveUpAfter > 0 || x.m.cfg.Order == sched.FinishSoonest {
 		return
 	}
 	x.previewed, _ = x.s.Preview(lane.Level(), x.s.LevelRoom(lane.Level()))
@@ -306,6 +319,9 @@ func (x *script) start(lane *sched.Lane[int], want item) {
 	}
 	x.s.Start(lane, want.cost, x.m.start(want))
 	x.starts++
+	if x.finder != nil {
+		x.track(lane)
+	}
 }
 
 func (x *script) compare() {
@@ -320,11 +336,19 @@ func (x *script) compare() {
 	}
 	total.Top = sched.Counts{Running: count(x.m.running, on(0)), Waiting: count(x.m.waiting, on(0))}
 	total.Deeper = sched.Counts{Running: len(x.m.running) - total.Top.Running, Waiting: len(x.m.waiting) - total.Top.Waiting}
-	if got := maps.Collect(x.s.Hosts(x.m.now)); !maps.Equal(got, want) {
+	if got := maps.Collect(x.s.Hosts(x.m.now)); !maps.EqualFunc(got, want, x.sameUsage) {
 		x.Fatalf("Hosts = %v, want %v", got, want)
 	}
 	x.compareGroups()
 	if got := x.s.Usage(); got != total {
 		x.Fatalf("Usage = %v, want %v", got, total)
 	}
+}
+
+// sameUsage leaves out the reason while slots are lent: a borrower passes caps that are full.
+func (x *script) sameUsage(a, b sched.Usage) bool {
+	if x.m.lenders() > 0 {
+		a.Wait = b.Wait
+	}
+	return a == b
 }

@@ -52,6 +52,7 @@ type Scheduler[W any] struct {
 type level[W any] struct {
 	Counts
 	number     int
+	lent       int // of the running slots
 	ready      heap.Heap[*Lane[W]]
 	incomplete []int64 // intakes whose tickets are still being queued
 
@@ -137,11 +138,16 @@ func (s *Scheduler[W]) Touched() bool { return s.firstTouched <= s.lastTouched |
 func (s *Scheduler[W]) Next() *Lane[W] {
 	for ; s.firstTouched <= s.lastTouched; s.firstTouched++ {
 		lv := s.levels[s.firstTouched]
-		if len(lv.ready) > 0 && lv.Running < s.LevelLimit(lv.number) && !lv.undecided(s.now) {
+		if len(lv.ready) > 0 && s.hasRoom(lv) && !lv.undecided(s.now) {
 			return lv.best()
 		}
 	}
 	return nil
+}
+
+// hasRoom takes a level with a ready lane.
+func (s *Scheduler[W]) hasRoom(lv *level[W]) bool {
+	return lv.Running < s.LevelLimit(lv.number) || lv.lent > 0 && s.LevelRoomFor(lv.best()) > 0
 }
 
 // SkipLevel has Next pass over the level of the lane that it just returned,
@@ -205,7 +211,7 @@ func (s *Scheduler[W]) update(l *Lane[W]) {
 			s.leaveIfIdle(l)
 		}
 	case l.Waiting > 0 || l.node.InHeap():
-		s.rank(l, l.Running < s.settings.PerHost, nil)
+		s.rank(l, s.hostRoom(l, 0) > 0, nil)
 	}
 	if !l.inUse() {
 		h.dropIfDeep(l)
@@ -241,5 +247,8 @@ func (s *Scheduler[W]) rankOf(l *Lane[W], v *policy.Verdict) heap.Rank {
 		return (*l.host.members(l.level))[0].Rank
 	}
 	head := l.queue[0]
+	if l.borrows() {
+		return head.Rank
+	}
 	return heap.Rank{Priority: head.Rank.Priority, Load: s.load(l, v), Seq: head.Rank.Seq + int64(head.Of.item)}
 }

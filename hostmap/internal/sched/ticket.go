@@ -67,7 +67,7 @@ const (
 // the best one, unless the host's verdict names another place.
 func (s *Scheduler[W]) Pop(l *Lane[W]) (t *Ticket[W], item int) {
 	t, skip := l.queue[0].Of, 0
-	if s.settings.GiveUpAfter > 0 {
+	if s.settings.GiveUpAfter > 0 && !l.borrows() {
 		t, skip = l.near(s.verdict(l, 0).Place)
 	}
 	return t, t.take(skip)

@@ -13,7 +13,7 @@ func (s *Scheduler[W]) Why(l *Lane[W], now policy.Time, cost int) policy.Wait {
 			w = w.Or(policy.Wait{Reason: policy.HeldByGroup, Until: group.Until})
 		}
 	}
-	if !l.host.isGroup && s.LevelRoom(l.Level()) <= 0 {
+	if !l.host.isGroup && s.LevelRoomFor(l) <= 0 {
 		w = w.Or(policy.Wait{Reason: policy.GlobalFull})
 	}
 	return w
@@ -37,30 +37,6 @@ func (h *host[W]) firstWaiting() (first *Lane[W]) {
 		}
 	}
 	return first
-}
-
-// A Jam is slots of which one must be freed before some waiting work can start:
-// those of a key or a group on one level, or all of a level's. It is comparable.
-type Jam[W any] struct {
-	Level int
-	lane  *Lane[W] // nil for the whole level
-}
-
-// Jams yields those that a running slot of the lane is part of, and their sizes.
-func (s *Scheduler[W]) Jams(l *Lane[W], yield func(j Jam[W], slots int)) {
-	lanes := []*Lane[W]{l}
-	if l.host.linked() != nil {
-		lanes = append(lanes, l.groupLane())
-	}
-	for _, l := range lanes {
-		w := s.verdict(l, l.NextCost()).Wait
-		if l.wantsTurn() && w.Reason != policy.NoReason && w.Until == 0 {
-			yield(Jam[W]{l.Level(), l}, l.Running)
-		}
-	}
-	if len(l.level.ready) > 0 && s.LevelRoom(l.Level()) <= 0 {
-		yield(Jam[W]{Level: l.Level()}, l.level.Running)
-	}
 }
 
 // News is a change in a key or a group that a log should have.

@@ -20,7 +20,7 @@ type crew struct {
 	level   int
 	terms   admit.Terms
 	source  source
-	origin  *admit.Origin
+	from    admit.Source
 	unwatch func() bool
 
 	// unsettled counts the items that have been queued and are neither run nor
@@ -57,23 +57,18 @@ type job interface {
 	refused(item int, err error)
 }
 
-// levelKey holds a task's level in its context. It names the limiter, because
-// a task of another limiter holds none of this one's slots.
-type levelKey struct{ limiter *admit.Limiter }
-
 // init must be followed by watch, and in the end by wait.
 func (c *crew) init(ctx context.Context, l *admit.Limiter, s source) {
-	outer, _ := ctx.Value(levelKey{l}).(int)
-	c.limiter, c.parent, c.source, c.origin = l, ctx, s, l.Here()
-	c.level, c.terms = outer+1, admit.TermsOf(ctx)
-	c.ctx, c.cancel = context.WithCancel(context.WithValue(ctx, levelKey{l}, c.level))
+	c.limiter, c.parent, c.source, c.terms = l, ctx, s, admit.TermsOf(ctx)
+	c.from, c.level = l.SourceOf(ctx)
+	c.ctx, c.cancel = context.WithCancel(ctx)
 	if l.Observed() {
 		c.maxObserving = int64(max(l.TaskLimit(), 16))
 	}
 }
 
-// Origin is part of admit.Waiter.
-func (c *crew) Origin() *admit.Origin { return c.origin }
+// Source is part of admit.Waiter.
+func (c *crew) Source() *admit.Source { return &c.from }
 
 // watch has the end of the crew withdraw its waiting items.
 func (c *crew) watch() { c.unwatch = context.AfterFunc(c.ctx, c.stopIfEnded) }

@@ -52,7 +52,7 @@ func (e *entry[T, R]) begin() error {
 	return e.whyLeaving()
 }
 
-func (e *entry[T, R]) Origin() *admit.Origin  { return e.pipeline.origin }
+func (e *entry[T, R]) Source() *admit.Source  { return &e.pipeline.from }
 func (e *entry[T, R]) Admit(g admit.Grant)    { go e.pipeline.work(e, g) }
 func (e *entry[T, R]) Refuse(r admit.Refusal) { e.pipeline.refuse(r) }
 func (e *entry[T, R]) belongsTo() *crew       { return &e.pipeline.crew }

@@ -52,7 +52,7 @@ func (w *worker) run() {
 		return
 	}
 	g.Slot.Admitted(c.parent, g.Ticket.Since)
-	w.job.run(c.ctx, g.Item)
+	w.job.run(g.Slot.TaskContext(c.ctx), g.Item)
 }
 
 // release frees the current slot. The worker takes no next slot if it is about

@@ -5,6 +5,7 @@ package blame
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -13,9 +14,12 @@ import (
 
 // A Timeout says that the server took too long. It is a net.Error, as the error
 // for http.Client.Timeout is.
-type Timeout struct{ Text string }
+type Timeout struct {
+	Format string // has one verb, for Limit
+	Limit  time.Duration
+}
 
-func (e *Timeout) Error() string { return e.Text }
+func (e *Timeout) Error() string { return fmt.Sprintf(e.Format, e.Limit) }
 func (e *Timeout) Unwrap() error { return context.DeadlineExceeded }
 
 // Timeout implements net.Error.
@@ -26,9 +30,8 @@ func (e *Timeout) Temporary() bool { return true }
 
 // Facts are what the transport knows of a failed request, besides its error.
 type Facts struct {
-	Request     *http.Request
-	BodyFailed  bool
-	BodyUnknown bool // there was a body, and it was not watched
+	Request    *http.Request
+	BodyFailed bool
 
 	ProxyFailed bool              // as far as the built-in pool saw
 	Base        http.RoundTripper // if it is the user's
@@ -55,10 +58,7 @@ func (f Facts) Outcome(err error) hostmap.Outcome {
 		return hostmap.NoOutcome
 	case f.Request.Body == nil && f.Request.ContentLength != 0:
 		return hostmap.NoOutcome // net/http may report only that it closed the connection
-	// net/http puts no mark on the error of a body or a Proxy function, or on a
-	// proxy's refusal.
-	case f.BodyUnknown && !anyCause(err, isNetworks):
-		return hostmap.NoOutcome
+	// net/http puts no mark on the error of a Proxy function, or on a proxy's refusal.
 	case !anyCause(err, isNetworks) && !anyCause(err, isBadAnswer) && f.proxied():
 		return hostmap.NoOutcome
 	}

@@ -1,74 +1,112 @@
 // Package watchdog ends a request that takes too long in all, or whose server has
-// stalled. It does so by ending the context that the request is sent with.
+// stalled or is mute. It does so by ending the context that the request is sent with.
 package watchdog
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net/http"
 	"net/http/httptrace"
-	"sync/atomic"
+	"sync"
 	"time"
 
+	"github.com/hostlimit/hostlimit/internal/activity"
 	"github.com/hostlimit/hostlimit/transport/internal/blame"
 )
 
-// A Watchdog watches one request. A nil one watches nothing.
+// These are the texts of the errors. Each has a place for its time.
+const (
+	tooLong = "transport: no complete response within the Timeout of %v"
+	stalled = "transport: the server stalled: no progress within the StallTimeout of %v"
+	mute    = "transport: the server stalled: no progress in %v, while other work waited for the slot " +
+		"(set Timeout, StallTimeout or a deadline to choose the limit, or a negative StallTimeout for none)"
+)
+
+// A Watchdog watches one request. Start must be its first call.
 type Watchdog struct {
-	ctx              context.Context
-	cancel           context.CancelFunc
-	tooLong, stalled blame.Timeout // the causes with which it ends ctx
-	stall            *stall        // nil without a limit on stalls
-	uploading        atomic.Bool
+	ctx         context.Context
+	cancel      context.CancelCauseFunc
+	stopTimeout context.CancelFunc // nil without a Timeout
+	tooLong     blame.Timeout
+
+	mu         sync.Mutex
+	stallTimer *time.Timer    // nil without a StallTimeout
+	stalled    *blame.Timeout // the cause of the end, once the server has stalled
 }
 
-// Start returns a copy of req to send in its place. A limit of zero is none.
-func Start(req *http.Request, hasBody bool, timeout, stallTimeout time.Duration) (*http.Request, *Watchdog) {
-	if timeout <= 0 && stallTimeout <= 0 {
-		return req, nil
-	}
-	w := &Watchdog{ctx: req.Context(), cancel: func() {}}
+// Start returns the context to send the request with. A limit that is not positive is
+// none. r tells whether the request is waiting for its server.
+func (w *Watchdog) Start(ctx context.Context, r *activity.Request, timeout, stallTimeout time.Duration) context.Context {
 	if timeout > 0 {
-		w.tooLong.Text = fmt.Sprintf("transport: no complete response within the Timeout of %v", timeout)
-		w.ctx, w.cancel = context.WithTimeoutCause(w.ctx, timeout, &w.tooLong)
+		w.tooLong = blame.Timeout{Format: tooLong, Limit: timeout}
+		ctx, w.stopTimeout = context.WithTimeoutCause(ctx, timeout, &w.tooLong)
 	}
-	if stallTimeout > 0 {
-		w.watchStalls(stallTimeout)
+	w.ctx, w.cancel = context.WithCancelCause(ctx)
+	if stallTimeout <= 0 {
+		return w.ctx
 	}
-	if hasBody {
-		w.uploading.Store(true)
-		w.ctx = httptrace.WithClientTrace(w.ctx, &httptrace.ClientTrace{
-			WroteHeaders: func() { w.uploading.Store(true) }, // net/http may send it again
-			WroteRequest: func(httptrace.WroteRequestInfo) { w.uploading.Store(false) },
-		})
-	}
-	sent := req.WithContext(w.ctx)
-	if hasBody && w.stall != nil {
-		w.stall.watchUpload(sent)
-	}
-	return sent, w
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.stallTimer = time.AfterFunc(stallTimeout, func() { w.checkStall(r.State(), stallTimeout) })
+	return httptrace.WithClientTrace(w.ctx, &httptrace.ClientTrace{
+		GotConn:              func(httptrace.GotConnInfo) { r.Move(0, 0) },
+		GotFirstResponseByte: func() { r.Move(0, 0) },
+	})
 }
+
+// checkStall sets the timer for the soonest time at which the server could have stalled,
+// which saves moving it for each read.
+func (w *Watchdog) checkStall(s activity.State, limit time.Duration) {
+	left := limit
+	if !s.Idle {
+		left -= s.Still
+	}
+	if left <= 0 {
+		w.fail(stalled, limit)
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.ctx.Err() == nil { // Stop ends the context before it stops the timer
+		w.stallTimer.Reset(left)
+	}
+}
+
+// FailSilent ends a request whose server has been silent for this long.
+func (w *Watchdog) FailSilent(d time.Duration) { w.fail(mute, d.Round(time.Minute)) }
+
+func (w *Watchdog) fail(format string, limit time.Duration) {
+	cause := &blame.Timeout{Format: format, Limit: limit}
+	w.mu.Lock()
+	w.stalled = cause
+	w.mu.Unlock()
+	w.cancel(cause)
+}
+
+// Context returns the context that the watchdog ends.
+func (w *Watchdog) Context() context.Context { return w.ctx }
 
 // Stop ends the request's context, once the base needs it no longer.
 func (w *Watchdog) Stop() {
-	if w != nil {
-		w.cancel()
+	w.cancel(nil)
+	if w.stopTimeout != nil {
+		w.stopTimeout()
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.stallTimer != nil {
+		w.stallTimer.Stop()
 	}
 }
-
-// Uploading reports whether the request's body may still be on its way.
-func (w *Watchdog) Uploading() bool { return w != nil && w.uploading.Load() }
 
 // Explain replaces an error that the watchdog caused, since a base may report the
 // end of its context in any words. Other errors pass unchanged.
 func (w *Watchdog) Explain(err error) error {
-	if w == nil || err == nil {
-		return err
-	}
-	for _, cause := range [...]*blame.Timeout{&w.tooLong, &w.stalled} {
-		if errors.Is(context.Cause(w.ctx), cause) {
-			return &blame.Timeout{Text: cause.Text} // a copy, which keeps no context alive
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, cause := range [...]*blame.Timeout{&w.tooLong, w.stalled} {
+		if err != nil && cause != nil && errors.Is(context.Cause(w.ctx), cause) {
+			copied := *cause // which keeps no context alive
+			return &copied
 		}
 	}
 	return err

@@ -1,0 +1,68 @@
+package admit
+
+import (
+	"context"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/standstill"
+	"github.com/hostlimit/hostlimit/internal/activity"
+)
+
+// A Source says where some work comes from.
+type Source struct {
+	origin  *Origin           // nil without a logger
+	task    Slot              // of the task that asked, if any
+	request *activity.Request // nil unless the transport asked
+}
+
+// SourceOf returns the source of the tasks that its caller starts under ctx, and
+// their level.
+func (l *Limiter) SourceOf(ctx context.Context) (s Source, level int) {
+	task := l.taskOf(ctx)
+	return Source{origin: l.here(), task: task.slot}, task.level + 1
+}
+
+// recordLocked tells the finder of a slot that has just started.
+func (l *Limiter) recordLocked(s *slot, from *Source) {
+	h, r := &s.holder, from.request
+	h.Origin = from.origin
+	if r != nil {
+		h.Request, h.Method, h.Strict, h.MayBeFailed = r, r.Method, r.Strict, r.MayBeFailed
+	}
+	var task *standstill.Holder[Waiter]
+	if from.task.heldLocked() {
+		task = &from.task.state.holder
+	}
+	l.finder.Started(h, task)
+}
+
+// lookLocked has the finder look for standstills. What the transport must do about
+// them is left for the end of the event.
+func (l *Limiter) lookLocked() {
+	for _, a := range l.finder.Look() {
+		h := a.Holder
+		transport := h.Request.(*activity.Request).Transport
+		switch a.Kind {
+		case standstill.Lend:
+			if h.Lease != nil {
+				l.ends.leases, h.Lease = append(l.ends.leases, h.Lease), nil
+				l.fleet.Finishing(h.Lane)
+			}
+		case standstill.Evict:
+			l.interruptions = append(l.interruptions, transport.Evict)
+		case standstill.Fail:
+			l.listens.Store(true) // for the answer that shows that the host is not mute
+			l.interruptions = append(l.interruptions, func() { transport.FailSilent(a.Silent) })
+		}
+	}
+}
+
+// Arrivals implements activity.Limiter.
+func (l *Limiter) Arrivals() int64 { return l.arrivals.Load() }
+
+// Reclaim implements activity.Limiter.
+func (l *Limiter) Reclaim(r *activity.Request) {
+	l.mu.Lock()
+	l.catchUpLocked()
+	l.finder.Reclaim(r)
+	l.dispatchAndUnlock(nil)
+}

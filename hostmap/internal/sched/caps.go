@@ -1,0 +1,39 @@
+package sched
+
+import (
+	"iter"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
+)
+
+// A Cap stands for the slots that one limit counts: those of a key or a group on one
+// level, or all of a level's. It is comparable.
+type Cap[W any] struct {
+	Level int
+	Lane  *Lane[W] // nil for the whole level
+}
+
+// Caps yields the caps that count the work of a lane which has some, narrowest first.
+func (l *Lane[W]) Caps() iter.Seq[Cap[W]] {
+	return func(yield func(Cap[W]) bool) {
+		level, gl := l.Level(), l.Group()
+		_ = yield(Cap[W]{level, l}) && (gl == nil || yield(Cap[W]{level, gl})) && yield(Cap[W]{Level: level})
+	}
+}
+
+// Blocks reports whether some waiter cannot start until one of the cap's slots is freed.
+func (s *Scheduler[W]) Blocks(c Cap[W]) bool {
+	if c.Lane == nil {
+		lv := s.levels[c.Level]
+		return len(lv.ready) > 0 && s.LevelRoom(c.Level) <= 0
+	}
+	d := c.Lane.describe(c.Lane.NextCost())
+	d.Lent = 0
+	w := s.verdictAt(c.Lane.host, s.now, d).Wait
+	return c.Lane.wantsTurn() && w.Reason != policy.NoReason && w.Until == 0
+}
+
+// Delayed reports whether the lane, which may be nil, waits for a time to come.
+func (s *Scheduler[W]) Delayed(l *Lane[W]) bool {
+	return l != nil && s.verdict(l, l.NextCost()).Until > 0
+}

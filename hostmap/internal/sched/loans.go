@@ -1,0 +1,66 @@
+package sched
+
+import (
+	"math"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/heap"
+)
+
+// A slot that is lent still counts as running, so ordinary waiters cannot have it.
+// A borrower is a waiter that can. Borrowers rank before all other work, so if one is
+// ready, it is at the top of every heap on its way, and only the tops need be asked.
+
+// Lend marks n more of the lane's running slots as lent, or fewer if n is negative.
+func (s *Scheduler[W]) Lend(l *Lane[W], n int) {
+	l.lent += int32(n)
+	l.level.lent += n
+	if l.host.linked() != nil {
+		l.groupLane().lent += int32(n)
+	}
+	s.Touch(l.Level())
+	s.update(l)
+}
+
+// Promote makes a borrower of a queued ticket that arrived as seq. Among borrowers,
+// the preferred ones go first, and then the newest.
+func (s *Scheduler[W]) Promote(t *Ticket[W], seq int64, preferred bool) {
+	// Only a borrower's rank has a negative Seq.
+	rank := heap.Rank{Priority: math.MaxInt, Load: math.MinInt64 + 1, Seq: -1 - seq}
+	if preferred {
+		rank.Load--
+	}
+	t.lane.queue.Set(&t.node, rank)
+	s.update(t.lane)
+}
+
+// Demote gives a borrower that is still queued the place that it had before.
+func (s *Scheduler[W]) Demote(t *Ticket[W], priority int, seq int64) {
+	t.lane.queue.Set(&t.node, heap.Rank{Priority: priority, Seq: seq})
+	s.update(t.lane)
+}
+
+// borrows reports whether the lane's best waiter is a borrower.
+func (l *Lane[W]) borrows() bool {
+	if l.host.isGroup {
+		members := *l.host.members(l.level)
+		return len(members) > 0 && members[0].Rank.Seq < 0
+	}
+	return len(l.queue) > 0 && l.queue[0].Rank.Seq < 0
+}
+
+// usableLoans returns how many of the lane's own slots its best waiter may borrow.
+func (l *Lane[W]) usableLoans() int {
+	if l.lent > 0 && l.borrows() {
+		return int(l.lent)
+	}
+	return 0
+}
+
+// LevelRoomFor is LevelRoom with what the lane's best waiter may borrow.
+func (s *Scheduler[W]) LevelRoomFor(l *Lane[W]) int {
+	room := s.LevelRoom(l.Level())
+	if l.level.lent > 0 && l.borrows() {
+		room += min(l.level.lent, s.LevelLimit(l.Level()))
+	}
+	return room
+}

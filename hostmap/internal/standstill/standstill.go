@@ -1,0 +1,265 @@
+// Package standstill finds the caps whose slots have stopped moving while work waits
+// for them, and decides what to do about it. Like sched, it has no lock, clock or
+// goroutine.
+//
+// While work waits, a Finder looks at the running slots about once a second. What it
+// does depends on whom their holders are waiting for, and for how long:
+//
+//	their callers, all of them, for a second    they lend their slots (lending.go)
+//	anybody, all of them, for 30 seconds        the log names them
+//	its caller, any one of them, for a minute   it loses its slot
+//	their servers, for ten minutes              they fail (silence.go)
+package standstill
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/journal"
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
+	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
+	"github.com/hostlimit/hostlimit/internal/activity"
+)
+
+const (
+	// lendAfter is what a program that waits for itself loses each time. A shorter time
+	// would pass the caps for readers that are merely slow.
+	lendAfter = time.Second
+	// warnAfter is long enough that few healthy downloads are named in the log.
+	warnAfter = 30 * time.Second
+	// evictAfter is what a leaked body costs. A shorter time would take the slots of
+	// callers that pause, and mean to read on.
+	evictAfter = time.Minute
+	// failAfter is long, because a language model may think for minutes in silence.
+	failAfter = 10 * time.Minute
+
+	// leastGap bounds the time that the limiter spends on looking.
+	leastGap = 50 * time.Millisecond
+)
+
+// A Request is the part of an activity.Request that a Finder uses.
+type Request interface {
+	State() activity.State
+	Lend(idleFor time.Duration) bool
+}
+
+// A Holder is the record of one running slot. Its owner fills in the exported fields,
+// and then calls Started.
+type Holder[W any] struct {
+	Lane   *sched.Lane[W]
+	Origin *journal.Origin // nil without a logger
+
+	// These describe an HTTP request. Request is nil for other work.
+	Request             Request
+	Method              string
+	Strict, MayBeFailed bool
+
+	// Lease ends the coordinator's lease. It is nil if the slot has none.
+	Lease func()
+
+	number     uint64 // in the order of starts; zero once it has finished
+	index      int    // in Finder.holders
+	task       *Holder[W]
+	taskNumber uint64 // tells that task from a later user of its record
+
+	started       policy.Time
+	blockingSince policy.Time // Never unless work waited for its slot at the last look
+	lastRequest   policy.Time // when a request of this task last ended
+	named, ending bool        // in the log; by an Action
+
+	state   activity.State // at the last look
+	lendsTo sched.Cap[W]   // the widest cap for which it is lent
+	lent    bool
+}
+
+// An Action is a decision about one holder, which the Finder's owner must carry out.
+type Action[W any] struct {
+	Kind   ActionKind
+	Holder *Holder[W]
+	Silent time.Duration // for Fail
+}
+
+// ActionKind says what to do with a holder.
+type ActionKind int
+
+// The kinds of action.
+const (
+	Lend  ActionKind = iota // end its lease, if it has one
+	Evict                   // free its slot
+	Fail                    // end its request with an error
+)
+
+// A Fleet says which caps are full because of other processes.
+type Fleet[W any] interface{ Blocks(sched.Cap[W]) bool }
+
+// A Finder watches the slots of one scheduler.
+type Finder[W any] struct {
+	sched   *sched.Scheduler[W]
+	fleet   Fleet[W]            // may be nil
+	journal *journal.Journal[W] // may be nil
+
+	holders  []*Holder[W]
+	requests int // among the holders
+	starts   uint64
+	nextLook policy.Time
+
+	lending[W]
+}
+
+// New returns a finder for s. The fleet and the journal may be nil.
+func New[W any](s *sched.Scheduler[W], f Fleet[W], j *journal.Journal[W]) *Finder[W] {
+	return &Finder[W]{sched: s, fleet: f, journal: j, nextLook: policy.Never}
+}
+
+// Started records a slot. task is the running task that asked for it, or nil.
+func (f *Finder[W]) Started(h, task *Holder[W]) {
+	f.starts++
+	h.number, h.index, h.started, h.blockingSince = f.starts, len(f.holders), f.sched.Now(), policy.Never
+	f.holders = append(f.holders, h)
+	if task != nil {
+		h.task, h.taskNumber = task, task.number
+	}
+	if h.Request != nil {
+		f.requests++
+	}
+}
+
+// Finished forgets a slot, before the scheduler does.
+func (f *Finder[W]) Finished(h *Holder[W]) {
+	if h.Request != nil {
+		f.requests--
+		f.Reclaim(h.Request)
+		for task := h.runningTask(); task != nil; task = task.runningTask() {
+			task.lastRequest = f.sched.Now()
+		}
+	}
+	end := len(f.holders) - 1
+	last := f.holders[end]
+	f.holders[h.index], last.index = last, h.index
+	f.holders[end], f.holders, h.number = nil, f.holders[:end], 0
+}
+
+// runningTask returns the task that asked for the slot, if that still runs.
+func (h *Holder[W]) runningTask() *Holder[W] {
+	if h.task == nil || h.task.number != h.taskNumber {
+		return nil
+	}
+	return h.task
+}
+
+// Timed reports whether the next event needs the time. Without a logger, only HTTP
+// requests give a look anything to find.
+func (f *Finder[W]) Timed() bool { return f.requests > 0 || f.journal != nil }
+
+// NextAlarm returns when Look must be called, or Never.
+func (f *Finder[W]) NextAlarm() policy.Time { return f.nextLook }
+
+// Watch ends an event that read the time. It sets the alarm while there can be a
+// standstill. An alarm that is no longer needed is left to ring, which saves moving a
+// timer for each waiter.
+func (f *Finder[W]) Watch() {
+	switch {
+	case len(f.holders) == 0 || !f.Timed():
+		f.nextLook, f.waiters = policy.Never, nil
+	case f.nextLook == policy.Never && f.worthLooking():
+		f.nextLook = policy.After(f.sched.Now(), leastGap)
+	}
+}
+
+// worthLooking is always true for requests in a fleet, where the waiter may be in
+// another process.
+func (f *Finder[W]) worthLooking() bool {
+	u := f.sched.Usage()
+	return u.Top.Waiting+u.Deeper.Waiting > 0 || f.fleet != nil && f.requests > 0
+}
+
+// A blockedCap is a cap for whose slots work waits, and their holders, oldest first.
+type blockedCap[W any] struct {
+	sched.Cap[W]
+	holders []*Holder[W]
+}
+
+// Look finds the standstills, and returns what must be done about them.
+func (f *Finder[W]) Look() (actions []Action[W]) {
+	now := f.sched.Now()
+	f.nextLook = policy.Never
+	if f.worthLooking() {
+		f.nextLook = policy.After(now, lendAfter) // a request that turns idle just now is found in time
+	}
+	caps := f.blockedCaps()
+	for _, c := range caps {
+		actions = f.lendIfStill(c, actions)
+		actions = f.failIfSilent(c, actions)
+		f.warnIfOld(c)
+	}
+	for _, h := range f.holders {
+		wanted := h.blockingSince != policy.Never || f.fleet != nil
+		if wanted && h.mayMakeRoom() && h.state.Still >= evictAfter {
+			h.ending, actions = true, append(actions, Action[W]{Kind: Evict, Holder: h})
+		}
+	}
+	f.chooseBorrowers()
+	return actions
+}
+
+// blockedCaps also brings each holder's state and blockingSince up to date.
+func (f *Finder[W]) blockedCaps() (caps []*blockedCap[W]) {
+	seen := map[sched.Cap[W]]*blockedCap[W]{} // nil for a cap that blocks nothing
+	oldestFirst := slices.SortedFunc(slices.Values(f.holders), func(a, b *Holder[W]) int { return cmp.Compare(a.number, b.number) })
+	for _, h := range oldestFirst {
+		if h.Request != nil {
+			h.state = h.Request.State()
+		}
+		since := min(h.blockingSince, f.sched.Now())
+		h.blockingSince = policy.Never
+		for c := range h.Lane.Caps() {
+			blocked, known := seen[c]
+			if !known && f.blocks(c) {
+				blocked = &blockedCap[W]{Cap: c}
+				caps = append(caps, blocked)
+			}
+			seen[c] = blocked
+			if blocked != nil {
+				blocked.holders, h.blockingSince = append(blocked.holders, h), since
+			}
+		}
+	}
+	return caps
+}
+
+func (f *Finder[W]) blocks(c sched.Cap[W]) bool {
+	return f.sched.Blocks(c) || f.fleet != nil && f.fleet.Blocks(c)
+}
+
+// mayMakeRoom reports whether the holder is a request that waits for its own caller.
+func (h *Holder[W]) mayMakeRoom() bool { return h.state.Idle && !h.Strict && !h.ending }
+
+// warnIfOld names a cap's slots in the log if they are all old. A slot that is freed is
+// taken again at once, so none of them has been freed for as long.
+func (f *Finder[W]) warnIfOld(c *blockedCap[W]) {
+	now := f.sched.Now()
+	if f.journal == nil || now-c.holders[len(c.holders)-1].started < warnAfter {
+		return
+	}
+	i := slices.IndexFunc(c.holders, func(h *Holder[W]) bool { return !h.named && !h.Origin.Quiet(now) })
+	// If the log has no room for the line, a later look will find the slots again.
+	if i >= 0 && f.journal.AddStuck(f.describe(c, c.holders[i])) {
+		for _, h := range c.holders {
+			h.named = true
+			h.Origin.Named(now)
+		}
+	}
+}
+
+// describe returns what the log says of a cap's slots, of which it names one.
+func (f *Finder[W]) describe(c *blockedCap[W], named *Holder[W]) *journal.Slots {
+	const maxHosts = 8
+	s := &journal.Slots{Tasks: c.Level > 0, Count: len(c.holders), Held: f.sched.Now() - named.started, Origin: named.Origin}
+	for _, h := range c.holders {
+		if len(s.Hosts) < maxHosts && !slices.Contains(s.Hosts, h.Lane.Key()) {
+			s.Hosts = append(s.Hosts, h.Lane.Key())
+		}
+	}
+	return s
+}
