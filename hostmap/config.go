@@ -55,10 +55,10 @@ type Config struct {
 	// limiter. It has returned by the time that the Acquire, Release, Map or loop
 	// behind the event returns.
 	//
-	// If it panics, that call panics, and no slot is lost. When the end of a
-	// request's context frees a slot, there is no such call. Package transport then
-	// keeps the panic for the body's next Close, or a Read that ends the body, and
-	// drops it if neither comes.
+	// If it panics, that call panics, and no slot is lost. When package transport
+	// frees a slot by itself, as at the end of a request's context, there is no such
+	// call. It then keeps the panic for the body's next Close, or a Read that ends the
+	// body, and drops it if neither comes.
 	Observe func(context.Context, Event)
 
 	// Coordinator, if set, shares caps, pauses and intervals between processes.
@@ -142,7 +142,8 @@ type Config struct {
 	// paused or out of quota for ten seconds or more, goes down or comes back, and at
 	// debug level when a cap is learned. It gets a warning when work waits behind slots
 	// of which none has been freed for 30 seconds. That names the line of your code
-	// which took the oldest, and so finds a response body that was never closed.
+	// which took the oldest, and so finds a response body that was never closed. It gets
+	// a like warning when idle requests lend their slots, which costs a second each time.
 	//
 	// Each kind gets three lines a second at most, and then a count of the rest. A
 	// goroutine of the limiter's writes them, so a slow handler holds nothing up. A

@@ -46,10 +46,7 @@
 // # What can hang
 //
 // These can still wait for ever:
-//   - Sending a request, to any host, while the caller holds an unfinished
-//     response. A JSON decoder stops at the end of the value, so the response may
-//     still hold its slot. Close the body before the next request.
-//   - Tasks that return open responses, since each of those keeps its slot.
+//   - Calling Acquire while the caller holds a slot from an earlier Acquire.
 //   - Calling Map from a task with a context that does not come from the task's
 //     own. The inner tasks then wait for the slots that the outer ones hold.
 package hostmap

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap"
+	"github.com/hostlimit/hostlimit/internal/testkit"
 	"github.com/hostlimit/hostlimit/transport"
 )
 
@@ -161,4 +162,20 @@ func BenchmarkRoundTrip(b *testing.B) {
 	}
 	bench("hostlimit", &transport.Transport{Base: base})
 	bench("base", base)
+}
+
+// BenchmarkCloseUnread closes a body of 1 MB from a quick server, without reading it.
+func BenchmarkCloseUnread(b *testing.B) {
+	megabyte := make([]byte, 1<<20)
+	server := testkit.HTTP1.Serve(b, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(megabyte) })
+	for name, timeout := range map[string]time.Duration{"default": 0, "Timeout": time.Minute} {
+		b.Run(name, func(b *testing.B) {
+			client := &http.Client{Transport: &transport.Transport{Timeout: timeout}}
+			for b.Loop() {
+				resp, err := client.Get(server.URL)
+				must(b, err)
+				must(b, resp.Body.Close())
+			}
+		})
+	}
 }

@@ -109,3 +109,25 @@ func ExampleTransport_retryAfter() {
 	fmt.Println(time.Until(t.Limiter.Hosts()["a.example"].PausedUntil).Round(time.Minute))
 	// Output: 5m0s
 }
+
+// With StrictCaps, a large response counts for as long as it is open. By default, the
+// second request would borrow its slot after a second.
+func ExampleTransport_strictCaps() {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = w.Write(make([]byte, 1<<20))
+	}))
+	defer server.Close()
+	limiter := hostmap.NewLimiter(hostmap.Config{PerHost: 1})
+	client := &http.Client{Transport: &transport.Transport{
+		Limiter: limiter, StrictCaps: true, QueueTimeout: 1200 * time.Millisecond,
+	}}
+
+	first, err := client.Get(server.URL)
+	if err != nil {
+		panic(err)
+	}
+	defer first.Body.Close()
+	_, err = client.Get(server.URL)
+	fmt.Println("refused:", errors.Is(err, hostmap.ErrNotAdmitted))
+	// Output: refused: true
+}

@@ -29,7 +29,8 @@ type Request struct {
 	// mu guards what follows. The limiter takes it under its own lock.
 	mu                   sync.Mutex
 	forServer, forCaller int // calls that are waiting
-	movedAt              time.Time
+	sent                 bool
+	movedAt              time.Duration // from the epoch
 	handedOver           int64
 	lent                 bool
 }
@@ -61,14 +62,19 @@ type State struct {
 	HandedOver int64
 }
 
+var epoch = time.Now()
+
+// now reads only the monotonic clock, which takes half the time of time.Now.
+func now() time.Duration { return time.Since(epoch) }
+
 // State returns the request's state now.
 func (r *Request) State() State {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.movedAt.IsZero() { // it has its slot, and is yet to be sent
+	if !r.sent { // it has its slot, and is yet to be sent
 		return State{}
 	}
-	return State{Idle: r.forServer == 0 || r.forCaller > 0, Still: time.Since(r.movedAt), HandedOver: r.handedOver}
+	return State{Idle: r.forServer == 0 || r.forCaller > 0, Still: now() - r.movedAt, HandedOver: r.handedOver}
 }
 
 // Move notes that the request has moved, and changes how many calls are waiting for
@@ -77,7 +83,7 @@ func (r *Request) Move(forServer, forCaller int) {
 	r.mu.Lock()
 	r.forServer += forServer
 	r.forCaller += forCaller
-	r.movedAt = time.Now()
+	r.sent, r.movedAt = true, now()
 	wasLent := r.lent
 	r.lent = false
 	r.mu.Unlock()
@@ -105,6 +111,6 @@ func (r *Request) HandOver() {
 func (r *Request) Lend(idleFor time.Duration) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.lent = time.Since(r.movedAt) >= idleFor
+	r.lent = now()-r.movedAt >= idleFor
 	return r.lent
 }

@@ -183,19 +183,23 @@ func TestWorkersThatCopyManyBlobsNeverWaitAMinute(t *testing.T) {
 	for seed := range uint64(4) {
 		var mu sync.Mutex
 		rng := rand.New(rand.NewPCG(seed, 0))
-		onFarm(t, testkit.HTTP1, hostmap.Config{}, func(w http.ResponseWriter, r *http.Request) {
+		work := func(most int) {
 			mu.Lock()
-			delay := time.Duration(rng.IntN(300)) * time.Millisecond
+			d := time.Duration(rng.IntN(most)) * time.Millisecond
 			mu.Unlock()
-			time.Sleep(delay)
+			time.Sleep(d)
+		}
+		onFarm(t, testkit.HTTP1, hostmap.Config{PerHost: 2}, func(w http.ResponseWriter, r *http.Request) {
+			work(300)
 			store(large)(w, r)
 		}, func(f *farm) {
 			f.wantTime(f.run(12, func(int) (err error) {
 				for i := 0; i < 5 && err == nil; i++ {
-					err = errors.Join(closed(f.client.Head(f.url)), f.copyBlob(f.url, f.url))
+					work(3000)
+					err = f.copyBlob(f.url, f.url)
 				}
 				return err
-			}), 0, time.Minute-time.Second)
+			}), 0, time.Minute)
 		})
 	}
 }
@@ -342,5 +346,29 @@ func TestHeldBodiesOnLoopback(t *testing.T) {
 		f := &farm{site: newSite(t, p, hostmap.Config{}, store(twoMegabytes))}
 		f.wantTime(f.run(8, func(int) error { return f.copyBlob(f.url, f.url) }), 0, 30*time.Second)
 		f.wantRest(f.get("/").Body, string(twoMegabytes))
+	})
+}
+
+// A oneLease is a coordinator for a fleet that allows one request at a time.
+type oneLease struct{ taken atomic.Bool }
+
+func (*oneLease) Pause(string, time.Duration) {}
+
+func (c *oneLease) TryLease(hostmap.LeaseRequest) hostmap.LeaseReply {
+	if c.taken.Swap(true) {
+		return hostmap.LeaseReply{RetryIn: 100 * time.Millisecond}
+	}
+	return hostmap.LeaseReply{Release: func() { c.taken.Store(false) }}
+}
+
+func TestHeldBodiesInAFleet(t *testing.T) {
+	fleet := new(oneLease)
+	onFarm(t, testkit.HTTP1, hostmap.Config{Coordinator: fleet}, store(large), func(f *farm) {
+		f.wantTime(f.run(5, func(int) error { return f.copyBlob(f.url, f.url) }), time.Second, rounds(5, 1))
+
+		// A process cannot see who waits in another, so its idle request goes after a minute.
+		defer f.get("/").Body.Close()
+		other := transport.Wrap(&http.Client{Transport: f.base}, hostmap.NewLimiter(hostmap.Config{Coordinator: fleet}))
+		f.wantTime(f.run(1, func(int) error { return closed(other.Get(f.url)) }), time.Minute, time.Minute+2*time.Second)
 	})
 }

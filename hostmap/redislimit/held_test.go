@@ -1,0 +1,69 @@
+package redislimit_test
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap"
+	"github.com/hostlimit/hostlimit/hostmap/redislimit"
+	"github.com/hostlimit/hostlimit/internal/testkit"
+	"github.com/hostlimit/hostlimit/transport"
+)
+
+// No process fills its own caps, so the standstill is under the fleet's.
+func TestDownloadsPipedIntoUploadsUnderTheFleetsCaps(t *testing.T) {
+	blob := bytes.Repeat([]byte("0123456789"), 60_000)
+	for name, o := range map[string]redislimit.Options{"host": {PerHost: 2}, "global": {Global: 2}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := anyServer(t)
+			site := testkit.HTTP1.Serve(t, func(w http.ResponseWriter, r *http.Request) {
+				got, _ := io.ReadAll(r.Body)
+				if r.Method == http.MethodGet {
+					_, _ = w.Write(blob)
+				} else if !bytes.Equal(got, blob) {
+					t.Errorf("an upload had %d bytes", len(got))
+				}
+			})
+			ctx, cancel := context.WithTimeout(t.Context(), 45*time.Second) // less than it takes to evict
+			defer cancel()
+			var wg sync.WaitGroup
+			for range 2 {
+				l := testkit.Limiter(t, hostmap.Config{PerHost: 8, Coordinator: redislimit.New(s.client(), o)})
+				client := transport.Wrap(site.Client(), l)
+				for range 3 {
+					wg.Go(func() {
+						err := copyBlob(ctx, client, site.URL)
+						if err != nil {
+							t.Error(err)
+						}
+					})
+				}
+			}
+			wg.Wait()
+			s.awaitLeases(0)
+		})
+	}
+}
+
+func copyBlob(ctx context.Context, client *http.Client, url string) error {
+	body := io.Reader(http.NoBody)
+	for _, method := range []string{http.MethodGet, http.MethodPut} {
+		req, err := http.NewRequestWithContext(ctx, method, url, body)
+		if err != nil {
+			return err
+		}
+		resp, err := client.Do(req)
+		if err != nil {
+			return err
+		}
+		defer resp.Body.Close() //nolint:gocritic // the download stays open during the upload
+		body = resp.Body
+	}
+	return nil
+}
