@@ -38,7 +38,7 @@ type body struct {
 }
 
 // init takes over resp's body, and returns the response for the caller.
-func (b *body) init(f *flight, resp *http.Response, watched context.Context) *http.Response {
+func (b *body) init(watched context.Context, f *flight, resp *http.Response) *http.Response {
 	b.flight, b.base, b.source, b.copied = f, resp.Body, resp, *resp
 	b.copied.Body, b.copied.Trailer = b, resp.Trailer.Clone()
 	b.mu.Lock()

@@ -113,7 +113,8 @@ func (b *body) spaceLocked() []byte {
 		if 2*len(unread) >= cap(room) && cap(room) < maxAhead {
 			room = make([]byte, 0, max(2*cap(room), firstAhead))
 		}
-		b.buf, b.taken = append(room, unread...), 0
+		b.buf, b.taken = room[:len(unread)], 0
+		copy(b.buf, unread)
 	}
 	return b.buf[len(b.buf):cap(b.buf)]
 }

@@ -68,7 +68,7 @@ func TestReadAheadIsBounded(t *testing.T) {
 		before := testkit.LiveHeap()
 		for range open {
 			body := send(t, tr, request()).Body
-			defer body.Close() //nolint:gocritic // they stay open
+			defer body.Close()
 			for range 3 {
 				stayAway()
 				_, _ = body.Read(make([]byte, 1000))

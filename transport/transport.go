@@ -282,7 +282,7 @@ func (t *Transport) follow(f *flight, resp *http.Response, upload *upload) *http
 	}
 	f.activity.HandOver()
 	f.activity.Move(-1, 0)
-	return b.init(f, resp, watched)
+	return b.init(watched, f, resp)
 }
 
 func (t *Transport) releasesAtHeaders(req *http.Request, resp *http.Response) bool {

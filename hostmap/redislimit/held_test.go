@@ -62,7 +62,7 @@ func copyBlob(ctx context.Context, client *http.Client, url string) error {
 		if err != nil {
 			return err
 		}
-		defer resp.Body.Close() //nolint:gocritic // the download stays open during the upload
+		defer resp.Body.Close()
 		body = resp.Body
 	}
 	return nil

@@ -35,7 +35,7 @@ func TestPagingWithDeferredCloses(t *testing.T) {
 				if err != nil {
 					return err
 				}
-				defer resp.Body.Close() //nolint:gocritic // this is the habit under test
+				defer resp.Body.Close()
 				var got struct{ Page int }
 				err = json.NewDecoder(resp.Body).Decode(&got)
 				if err != nil || got.Page != i {
@@ -274,7 +274,7 @@ func eventsOrCall(w http.ResponseWriter, r *http.Request) {
 func TestSubscriptionsHoldNoSlot(t *testing.T) {
 	onEveryFarm(t, eventsOrCall, func(f *farm) {
 		for range crowd {
-			defer f.get("/events").Body.Close() //nolint:gocritic // they stay open
+			defer f.get("/events").Body.Close()
 		}
 		f.wantTime(f.run(1, func(int) error { return closed(f.client.Get(f.url)) }), latency, latency)
 	})
