@@ -87,13 +87,7 @@ func TestEventStreams(t *testing.T) {
 	})
 	limiter := o.limiter
 
-	client := &http.Client{Transport: &transport.Transport{
-		Base:    events.Client().Transport,
-		Limiter: limiter,
-		ReleaseAtHeaders: func(r *http.Response) bool {
-			return strings.HasPrefix(r.Header.Get("Content-Type"), "text/event-stream")
-		},
-	}}
+	client := transport.Wrap(events.Client(), limiter)
 
 	var bodies []io.Reader
 	for range 2 * global {
