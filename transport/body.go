@@ -39,10 +39,10 @@ type body struct {
 
 // init takes over resp's body, and returns the response for the caller.
 func (b *body) init(watched context.Context, f *flight, resp *http.Response) *http.Response {
-	b.flight, b.base, b.source, b.copied = f, resp.Body, resp, *resp
-	b.copied.Body, b.copied.Trailer = b, resp.Trailer.Clone()
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.flight, b.base, b.source, b.copied = f, resp.Body, resp, *resp
+	b.copied.Body, b.copied.Trailer = b, resp.Trailer.Clone()
 	b.unwatch = afterEnd(watched, b.abandon)
 	b.expectCallerLocked()
 	return &b.copied
@@ -172,6 +172,7 @@ func (b *body) finish() {
 	if b.timer != nil {
 		b.timer.Stop()
 	}
+	b.dropLocked()
 	b.mu.Unlock()
 	b.unwatch()
 	b.flight.end()

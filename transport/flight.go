@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -26,16 +27,21 @@ type flight struct {
 
 	body body
 
-	freed, ended atomic.Bool
-	uploads      atomic.Int32                     // bodies of the request that are open
-	inner        atomic.Pointer[hostmap.Feedback] // what a nested Transport read in the response
-	panicked     atomic.Pointer[error]            // see keepPanic
+	freed, ended  atomic.Bool
+	uploading     atomic.Bool                      // the request's body has been read in part, and is open
+	inner         atomic.Pointer[hostmap.Feedback] // what a nested Transport read in the response
+	innerReleased atomic.Bool                      // that one would have freed the slot at the headers
+	panicked      atomic.Pointer[error]            // see keepPanic
 }
 
 // start returns a copy of the request to send in its place.
 func (f *flight) start(t *Transport) *http.Request {
 	f.marked = markedContext{f.req.Context(), t.limiter, f}
 	ctx := f.watchdog.Start(&f.marked, &f.activity, t.Timeout, t.StallTimeout)
+	_, hasDeadline := ctx.Deadline()
+	if hasDeadline || t.StallTimeout != 0 {
+		cmp.Or(f.outer, f).activity.Spare()
+	}
 	f.activity.Move(1, 0) // it waits for the server until the caller has the response
 	return f.req.WithContext(ctx)
 }
@@ -46,16 +52,17 @@ func (f *flight) end() {
 	f.ended.Store(true)
 	// With no time limit, an upload goes on after an early answer, as it does with plain
 	// net/http. This races with uploadClosed, and at least one sees the other.
-	if f.limited || f.uploads.Load() == 0 {
+	if f.limited || !f.uploading.Load() {
 		f.watchdog.Stop()
 	}
 }
 
-func (f *flight) uploadOpened() { f.uploads.Add(1) }
-
 func (f *flight) uploadClosed() {
-	if f.uploads.Add(-1) == 0 && f.ended.Load() {
+	f.uploading.Store(false)
+	if f.ended.Load() {
 		f.watchdog.Stop()
+	} else {
+		f.body.expectCaller()
 	}
 }
 

@@ -39,12 +39,15 @@ func holderOf(ctx context.Context, l *hostmap.Limiter) *flight {
 	return f
 }
 
-// report tells the limiter how the request went. If a limiter is twice in a chain, only
-// the inner Transport may have been set to read the headers, so its reading is passed up.
+// isOuters reports whether the request is the outer flight's own, and not one that the
+// base made up. The inner Transport's settings then count too, so its findings are passed up.
+func (f *flight) isOuters() bool { return f.outer != nil && *f.req.URL == *f.outer.req.URL }
+
+// report tells the limiter how the request went.
 func (f *flight) report(t *Transport, feedback hostmap.Feedback) {
 	reads, inner := t.Feedback != nil || t.MaxRetryAfter > 0, f.inner.Load()
 	switch {
-	case f.outer != nil && reads && *f.req.URL == *f.outer.req.URL:
+	case reads && f.isOuters():
 		passed := feedback
 		f.outer.inner.Store(&passed)
 	case !reads && inner != nil:

@@ -35,6 +35,15 @@ type readAhead struct {
 
 var errAbnormalRead = errors.New("transport: a Read of the response's body panicked, or ended its goroutine")
 
+// expectCaller may come before the response does.
+func (b *body) expectCaller() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.base != nil {
+		b.expectCallerLocked()
+	}
+}
+
 // expectCallerLocked sets the timer. A body whose slot was freed early is a stream, which
 // is left alone, unless it has no more bytes to come and only its end is missing.
 func (b *body) expectCallerLocked() {
@@ -48,10 +57,11 @@ func (b *body) expectCallerLocked() {
 }
 
 // callerAway races with Read and Close, and mu decides: only one of them reads from base.
+// It waits for an upload, which net/http would cut short at the end of an early answer.
 func (b *body) callerAway() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.readers == 0 && !b.closed {
+	if b.readers == 0 && !b.closed && !b.flight.uploading.Load() {
 		b.startFillingLocked()
 	}
 }
@@ -92,6 +102,7 @@ func (b *body) filled(complete bool, err error) {
 	b.err, b.over = err, b.over || err != nil
 	close(b.filling)
 	b.filling = nil
+	b.dropLocked()
 	closed := b.closed
 	if complete && b.readers == 0 { // only the trailers are left
 		b.expectCallerLocked()
@@ -103,6 +114,17 @@ func (b *body) filled(complete bool, err error) {
 		b.finish() // so a body that is whole in memory outlives Timeout
 	case complete:
 		b.flight.free()
+	}
+}
+
+// dropLocked frees a buffer that is of no more use, since a caller may keep the response.
+func (b *body) dropLocked() {
+	if b.buf == nil || b.filling != nil || !b.closed && b.taken < len(b.buf) {
+		return
+	}
+	b.buf, b.taken = nil, 0
+	if b.closed {
+		b.err = http.ErrBodyReadAfterClose
 	}
 }
 
@@ -125,12 +147,15 @@ func (b *body) takeLocked(p []byte) (n int, ready bool, err error) {
 	if b.taken == len(b.buf) && b.detached {
 		b.startFillingLocked()
 	}
-	if b.taken == len(b.buf) && b.filling != nil && !b.awaitFillLocked() {
-		return 0, true, b.flight.watchdog.Explain(b.flight.watchdog.Context().Err())
+	if b.taken == len(b.buf) && b.filling != nil {
+		b.awaitFillLocked()
 	}
 	switch {
-	case b.closed && (b.buf != nil || b.filling != nil):
+	case b.closed && b.filling != nil:
 		return 0, true, http.ErrBodyReadAfterClose
+	// The end of a body also ends the context, so that counts only if the fill is not over.
+	case b.taken == len(b.buf) && b.filling != nil:
+		return 0, true, b.flight.watchdog.Explain(b.flight.watchdog.Context().Err())
 	case b.taken == len(b.buf):
 		return 0, b.err != nil || b.detached && !b.over, b.err
 	}
@@ -142,8 +167,8 @@ func (b *body) takeLocked(p []byte) (n int, ready bool, err error) {
 	return n, true, err
 }
 
-// awaitFillLocked lets go of the lock meanwhile. It reports false if it gave up.
-func (b *body) awaitFillLocked() bool {
+// awaitFillLocked lets go of the lock meanwhile.
+func (b *body) awaitFillLocked() {
 	filling := b.filling
 	var ended <-chan struct{}
 	if b.detached {
@@ -153,9 +178,7 @@ func (b *body) awaitFillLocked() bool {
 	defer b.mu.Lock()
 	select {
 	case <-filling:
-		return true
 	case <-ended:
-		return false
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -191,5 +192,38 @@ func TestPanicDuringAReadAheadReachesTheBodysOwner(t *testing.T) {
 				t.Errorf("the Read panicked with %v", got)
 			}
 		})
+	}
+}
+
+func TestClosedResponseKeepsNoBuffer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source, before := make([]byte, 1<<20), testkit.LiveHeap()
+		var kept [20]*http.Response
+		for i := range kept {
+			kept[i] = send(t, capped(t, answer(200, -1, io.NopCloser(bytes.NewReader(source)))), request())
+			stayAway()
+			_ = kept[i].Body.Close()
+		}
+		if grown := testkit.LiveHeap() - before; grown > maxAhead {
+			t.Errorf("%d responses keep %d bytes", len(kept), grown)
+		}
+		runtime.KeepAlive(&kept)
+	})
+}
+
+// A signer reads the request's body and a copy of it, and closes neither.
+func TestBaseThatClosesNoBodyLeavesNothingBehind(t *testing.T) {
+	var seen context.Context
+	tr := capped(t, func(r *http.Request) (*http.Response, error) {
+		copied, _ := r.GetBody()
+		_, _ = io.CopyN(io.Discard, copied, 1)
+		_, _ = io.Copy(io.Discard, r.Body)
+		seen = r.Context()
+		return answer(204, 0, nil)(r.Clone(seen))
+	})
+	req, _ := http.NewRequest(http.MethodPost, "http://a.example", bytes.NewReader(make([]byte, maxAhead)))
+	again, _ := send(t, tr, req).Request.GetBody()
+	if n, err := io.Copy(io.Discard, again); n != maxAhead || seen.Err() == nil {
+		t.Errorf("GetBody gave %d bytes and %v, and the context's error is %v", n, err, seen.Err())
 	}
 }

@@ -29,6 +29,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/hostlimit/hostlimit/hostmap"
+	"github.com/hostlimit/hostlimit/internal/activity"
 	"github.com/hostlimit/hostlimit/transport/internal/blame"
 	"github.com/hostlimit/hostlimit/transport/internal/pool"
 )
@@ -196,6 +197,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 func (t *Transport) send(f *flight, sent *http.Request, upload *upload) (resp *http.Response, facts blame.Facts, err error) {
 	if upload != nil {
 		defer context.AfterFunc(sent.Context(), upload.abandon)()
+		defer upload.returned.Store(true)
 	}
 	facts.Request = f.req
 	if t.pool != nil {
@@ -227,10 +229,9 @@ func (t *Transport) admit(f *flight) (err error) {
 	}
 	f.outer = holderOf(req.Context(), t.limiter)
 	if f.outer == nil {
-		_, hasDeadline := req.Context().Deadline()
 		a := &f.activity
-		a.Context, a.Transport, a.Method, a.QueueTimeout = req.Context(), f, req.Method, t.QueueTimeout
-		a.Strict, a.MayBeFailed = t.StrictCaps, t.Timeout <= 0 && t.StallTimeout == 0 && !hasDeadline
+		a.Context, a.Transport, a.QueueTimeout, a.Strict = req.Context(), f, t.QueueTimeout, t.StrictCaps
+		a.Kind = activity.Kind{Method: cmp.Or(req.Method, http.MethodGet), Piped: isPiped(req)}
 		f.slot, err = t.limiter.Acquire(a, t.key(req))
 	}
 	admitted = err == nil
@@ -263,7 +264,10 @@ func (t *Transport) follow(f *flight, resp *http.Response, upload *upload) *http
 		return resp
 	}
 	empty := bodiless(f.req, resp)
-	if switched || empty || t.releasesAtHeaders(f.req, resp) {
+	if switched || empty || f.innerReleased.Load() || t.releasesAtHeaders(f.req, resp) {
+		if f.isOuters() {
+			f.outer.innerReleased.Store(true)
+		}
 		f.free()
 	}
 	watched := f.req.Context()

@@ -14,6 +14,7 @@ type upload struct {
 	flight *flight
 
 	reading, writing atomic.Bool // the caller's body; the request, to the server
+	returned         atomic.Bool // the base's RoundTrip
 
 	// These tell that the body failed. The request's error cannot: a body that is piped
 	// from a download fails in the same words as a connection.
@@ -25,6 +26,12 @@ type upload struct {
 const maxPart = 16 << 10
 
 func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
+
+// isPiped reports whether a body is a stream, and so neither in memory nor a file.
+func isPiped(req *http.Request) bool {
+	_, seeks := req.Body.(io.Seeker)
+	return hasBody(req) && req.GetBody == nil && !seeks
+}
 
 // isSmallAndReady reports whether a body is a few bytes in memory, as far as can be told.
 // Such a body cannot keep net/http waiting, and is sent faster if it is left unwrapped.
@@ -84,26 +91,27 @@ type uploadBody struct {
 	begun, closed atomic.Bool
 }
 
-func (u *upload) open(base io.ReadCloser) *uploadBody {
-	u.flight.uploadOpened()
-	return &uploadBody{upload: u, base: base}
-}
+func (u *upload) open(base io.ReadCloser) *uploadBody { return &uploadBody{upload: u, base: base} }
 
 // Read counts as movement: net/http reads more only once the server has taken the last part.
 func (b *uploadBody) Read(p []byte) (int, error) {
 	f := b.flight
 	if !b.begun.Swap(true) {
 		f.activity.HandOver()
+		f.uploading.Store(!b.closed.Load())
 	}
 	f.activity.Move(0, 1)
 	defer f.activity.Move(0, -1)
 	b.reading.Store(true)
 	defer b.reading.Store(false)
 	// This races with abandon. Either that sees reading, or this sees the end.
-	if f.watchdog.Context().Err() != nil {
+	if !b.returned.Load() && f.watchdog.Context().Err() != nil {
 		return 0, context.Cause(f.watchdog.Context())
 	}
 	n, err := b.base.Read(p[:min(len(p), maxPart)])
+	if err != nil {
+		f.uploading.Store(false) // since a base may never close the body
+	}
 	// When the connection fails, net/http closes the body, which fails a Read too.
 	if err != nil && err != io.EOF && !b.closed.Load() {
 		b.readFailed.Store(true)

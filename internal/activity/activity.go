@@ -18,10 +18,9 @@ type Request struct {
 	// The transport sets these before Acquire.
 	context.Context
 	Transport    Transport
-	Method       string
+	Kind         Kind
 	QueueTimeout time.Duration
 	Strict       bool // its slot counts however long it is idle
-	MayBeFailed  bool // it has no time limit, and the user has not ruled one out
 
 	// Limiter is set by Acquire. It stays nil for a request that takes no slot.
 	Limiter Limiter
@@ -32,7 +31,13 @@ type Request struct {
 	sent                 bool
 	movedAt              time.Duration // from the epoch
 	handedOver           int64
-	lent                 bool
+	lent, spared         bool
+}
+
+// A Kind helps to guess which requests feed each other.
+type Kind struct {
+	Method string
+	Piped  bool // its body is a stream, which may come from another response
 }
 
 // Transport is what the limiter may ask of a request's transport. Each call gets a
@@ -54,8 +59,9 @@ type Limiter interface {
 
 // A State is a Request at one moment.
 type State struct {
-	Idle  bool
-	Still time.Duration // since it last moved
+	Idle   bool
+	Spared bool          // see Spare
+	Still  time.Duration // since it last moved
 
 	// HandedOver is the limiter's Arrivals when the caller was last handed something to
 	// act on. Only work that arrived since then can be what that caller is waiting for.
@@ -74,7 +80,7 @@ func (r *Request) State() State {
 	if !r.sent { // it has its slot, and is yet to be sent
 		return State{}
 	}
-	return State{Idle: r.forServer == 0 || r.forCaller > 0, Still: now() - r.movedAt, HandedOver: r.handedOver}
+	return State{Idle: r.forServer == 0 || r.forCaller > 0, Spared: r.spared, Still: now() - r.movedAt, HandedOver: r.handedOver}
 }
 
 // Move notes that the request has moved, and changes how many calls are waiting for
@@ -104,6 +110,13 @@ func (r *Request) HandOver() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.handedOver = r.Limiter.Arrivals()
+}
+
+// Spare rules out FailSilent, for a request that has a time limit or is to have none.
+func (r *Request) Spare() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.spared = true
 }
 
 // Lend has the request's next Move call Reclaim. It races with that Move, so it

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -370,5 +371,61 @@ func TestHeldBodiesInAFleet(t *testing.T) {
 		defer f.get("/").Body.Close()
 		other := transport.Wrap(&http.Client{Transport: f.base}, hostmap.NewLimiter(hostmap.Config{Coordinator: fleet}))
 		f.wantTime(f.run(1, func(int) error { return closed(other.Get(f.url)) }), time.Minute, time.Minute+2*time.Second)
+	})
+}
+
+// The two ends of each pipe send their requests at the same moment, in either order.
+func TestPipesWhoseEndsStartTogether(t *testing.T) {
+	onEveryFarm(t, store(large), func(f *farm) {
+		f.wantTime(f.run(20, func(i int) error {
+			time.Sleep(time.Duration(10 * i))
+			r, w := io.Pipe()
+			go func() {
+				time.Sleep(time.Duration(i % 3))
+				resp, err := f.client.Get(f.url)
+				if err == nil {
+					_, err = io.Copy(w, resp.Body)
+				}
+				w.CloseWithError(closed(resp, err))
+			}()
+			time.Sleep(time.Nanosecond)
+			return f.put(f.url, r)
+		}), 0, rounds(20, 1))
+	})
+}
+
+func TestInnerTransportOfAChainKeepsItsOtherSettings(t *testing.T) {
+	onFarm(t, testkit.HTTP1, capsOfOne, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/watch" {
+			stall(nil)(w, r)
+		} else {
+			time.Sleep(time.Hour)
+		}
+	}, func(f *farm) {
+		f.transport.StallTimeout = -1
+		f.transport.ReleaseAtHeaders = func(r *http.Response) bool { return r.Request.URL.Path == "/watch" }
+		f.client = transport.Wrap(&http.Client{Transport: cloning{f.transport}}, f.limiter)
+		defer f.get("/watch").Body.Close()
+		f.wantInFlight(0)
+		f.run(2, func(int) error { return closed(f.client.Get(f.url)) })
+	})
+}
+
+func TestReadAheadLetsAnUploadGoOnAfterAnEarlyAnswer(t *testing.T) {
+	var received atomic.Int64
+	onFarm(t, testkit.HTTP1, capsOfOne, func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		w.Header().Set("Content-Length", "2")
+		flush(w, "ok")
+		n, _ := io.Copy(io.Discard, r.Body)
+		received.Store(n)
+	}, func(f *farm) {
+		_, err := f.client.Post(f.url, "", dawdler{bytes.NewReader(large), time.Second})
+		f.must(err)
+		time.Sleep(time.Hour)
+		f.wantInFlight(0)
+		if received.Load() != int64(len(large)) {
+			f.Errorf("the server got %d bytes", received.Load())
+		}
 	})
 }

@@ -68,7 +68,7 @@ func (l *Limiter) enqueueCallerLocked(c *caller, ln *lane, priority int) (full e
 	l.arrivals.Store(seq + 1)
 	w := standstill.Waiter[Waiter]{Ticket: &c.ticket, Seq: seq, Priority: priority}
 	if c.from.request != nil {
-		w.Method = c.from.request.Method
+		w.Kind = c.from.request.Kind
 	}
 	l.finder.Queued(w)
 	return nil

@@ -26,7 +26,7 @@ func (l *Limiter) recordLocked(s *slot, from *Source) {
 	h, r := &s.holder, from.request
 	h.Origin = from.origin
 	if r != nil {
-		h.Request, h.Method, h.Strict, h.MayBeFailed = r, r.Method, r.Strict, r.MayBeFailed
+		h.Request, h.Kind, h.Strict = r, r.Kind, r.Strict
 	}
 	var task *standstill.Holder[Waiter]
 	if from.task.heldLocked() {

@@ -60,7 +60,7 @@ func borrowsFirst(a, b item) bool {
 	case a.preferred != b.preferred:
 		return a.preferred
 	}
-	return a.seq > b.seq
+	return a.preferred == (a.seq < b.seq)
 }
 
 // blocks reports whether some waiter needs a slot of the cap.
@@ -121,10 +121,10 @@ func (m *model) look() map[*standstill.Holder[int]][]standstill.ActionKind {
 		if count(holders, func(it item) bool { return idleFor(it, time.Second) }) < len(holders) {
 			continue
 		}
-		later := func(w item) bool {
-			return m.waitsFor(w, c) && !slices.ContainsFunc(holders, func(h item) bool { return w.seq < h.request.handedOver })
+		waitsForNone := func(h item) bool {
+			return !slices.ContainsFunc(m.waiting, func(w item) bool { return m.waitsFor(w, c) && h.request.mayWant(w) })
 		}
-		if !slices.ContainsFunc(m.waiting, later) {
+		if slices.ContainsFunc(holders, waitsForNone) {
 			continue
 		}
 		for _, h := range holders {
@@ -148,16 +148,15 @@ func (m *model) look() map[*standstill.Holder[int]][]standstill.ActionKind {
 
 func (m *model) lenders() int { return m.loans(place{0, ""}, math.MaxInt, true) }
 
+func (r *request) mayWant(w item) bool {
+	return w.seq >= r.handedOver || w.kind.Piped != r.holder.Kind.Piped
+}
+
 func (m *model) chooseBorrowers() {
-	m.oldestLenders = map[place]request{}
+	m.offers = nil
 	for _, it := range m.running {
-		r := it.request
-		if r == nil || r.lendsTo == nil {
-			continue
-		}
-		other, found := m.oldestLenders[*r.lendsTo]
-		if !found || r.handedOver < other.handedOver {
-			m.oldestLenders[*r.lendsTo] = *r
+		if it.request != nil && it.request.lendsTo != nil {
+			m.offers = append(m.offers, *it.request)
 		}
 	}
 	for i := range m.waiting {
@@ -166,11 +165,10 @@ func (m *model) chooseBorrowers() {
 }
 
 func (m *model) classify(it *item) {
-	it.borrower = false
-	for _, c := range it.caps() {
-		lender, found := m.oldestLenders[c]
-		if found && it.seq >= lender.handedOver && !it.borrower {
-			it.borrower, it.preferred = true, it.method != lender.holder.Method
+	it.borrower, it.preferred = false, false
+	for _, lender := range m.offers {
+		if under(*lender.lendsTo)(*it) && lender.mayWant(*it) {
+			it.borrower, it.preferred = true, it.preferred || it.kind.Method != lender.holder.Kind.Method
 		}
 	}
 }
@@ -186,11 +184,11 @@ func (m *model) reclaim(r *request) {
 // These are the scripts' events.
 
 func (x *script) arriveRequest() {
-	key, method := x.key(), []string{"GET", "PUT"}[x.rng.IntN(2)]
+	key, kind := x.key(), activity.Kind{Method: []string{"GET", "PUT"}[x.rng.IntN(2)], Piped: x.rng.IntN(6) == 0}
 	x.enqueue(0, []string{key})
 	it := &x.m.waiting[len(x.m.waiting)-1]
-	it.method = method
-	x.finder.Queued(standstill.Waiter[int]{Ticket: x.tickets[it.ticket], Seq: it.seq, Priority: it.priority, Method: method})
+	it.kind = kind
+	x.finder.Queued(standstill.Waiter[int]{Ticket: x.tickets[it.ticket], Seq: it.seq, Priority: it.priority, Kind: kind})
 	x.m.classify(it)
 }
 
@@ -198,7 +196,7 @@ func (x *script) arriveRequest() {
 func (x *script) track(lane *sched.Lane[int]) {
 	it := &x.m.running[len(x.m.running)-1]
 	r := &request{m: x.m, movedAt: x.m.now}
-	r.holder = standstill.Holder[int]{Lane: lane, Request: r, Method: it.method, Strict: x.rng.IntN(30) == 0}
+	r.holder = standstill.Holder[int]{Lane: lane, Request: r, Kind: it.kind, Strict: x.rng.IntN(30) == 0}
 	it.request = r
 	x.finder.Started(&r.holder, nil)
 	if it.borrower {

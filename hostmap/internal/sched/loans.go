@@ -21,13 +21,13 @@ func (s *Scheduler[W]) Lend(l *Lane[W], n int) {
 	s.update(l)
 }
 
-// Promote makes a borrower of a queued ticket that arrived as seq. Among borrowers,
-// the preferred ones go first, and then the newest.
+// Promote makes a borrower of a queued ticket that arrived as seq. The preferred
+// borrowers go first, in their order of arrival, and then the others, newest first.
 func (s *Scheduler[W]) Promote(t *Ticket[W], seq int64, preferred bool) {
 	// Only a borrower's rank has a negative Seq.
-	rank := heap.Rank{Priority: math.MaxInt, Load: math.MinInt64 + 1, Seq: -1 - seq}
+	rank := heap.Rank{Priority: math.MaxInt, Load: math.MinInt64, Seq: -1 - seq}
 	if preferred {
-		rank.Load--
+		rank.Seq = math.MinInt64 + seq
 	}
 	t.lane.queue.Set(&t.node, rank)
 	s.update(t.lane)

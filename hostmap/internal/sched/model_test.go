@@ -7,6 +7,7 @@ import (
 
 	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
+	"github.com/hostlimit/hostlimit/internal/activity"
 )
 
 // The model is the contract written the slow way: one list of waiters in order
@@ -31,7 +32,7 @@ type model struct {
 	held     map[place][]time.Duration // how long each slot was kept
 	chosen   place                     // see backlog
 
-	oldestLenders map[place]request // for each cap, as it was when borrowers were last chosen
+	offers []request // the lenders, as they were when borrowers were last chosen
 
 	// For a fleet.
 	asked    map[place]int  // the slots that each open ask sets aside
@@ -61,7 +62,7 @@ type item struct {
 
 	// For standstills.
 	seq                 int64
-	method              string
+	kind                activity.Kind
 	borrower, preferred bool
 	request             *request
 

@@ -1,22 +1,26 @@
 package standstill
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
+	"github.com/hostlimit/hostlimit/internal/activity"
 )
 
 // A goroutine that holds a response and sends another request may be waiting for its own
 // slot. Its second request arrived after it was handed the first response. In a pool of
 // workers that merely read slowly, every waiter arrived before that. So idle requests
 // lend their slots only for, and only to, work that arrived after they were handed over.
+//
+// There is one exception. Two goroutines at the ends of a pipe send their requests in either
+// order. So a piped upload may be waiting for any other request, and any other for it.
 
 // lending is the Finder's record of who lends, and who may borrow.
 type lending[W any] struct {
 	lenders map[Request]*Holder[W]
-	oldest  map[sched.Cap[W]]*Holder[W] // of the lenders for each cap, at the last look
+	// offers has each cap's lenders at the last look: the earliest hand-over of each kind.
+	offers map[sched.Cap[W]]map[activity.Kind]int64
 
 	// waiters is in order of arrival. It may still have some that have left the queue.
 	waiters []Waiter[W]
@@ -27,7 +31,7 @@ type Waiter[W any] struct {
 	Ticket   *sched.Ticket[W]
 	Seq      int64 // its place in the order of arrival
 	Priority int
-	Method   string // of an HTTP request
+	Kind     activity.Kind // of an HTTP request
 
 	borrower bool
 }
@@ -36,7 +40,7 @@ func (w Waiter[W]) left() bool { return w.Ticket.Lane() == nil }
 
 // Queued records a waiter, which may at once become a borrower.
 func (f *Finder[W]) Queued(w Waiter[W]) {
-	if f.requests == 0 { // so it arrived before any hand-over that could matter
+	if f.requests == 0 && w.Kind == (activity.Kind{}) { // so no lender can be waiting for it
 		return
 	}
 	if len(f.waiters) > 2*f.sched.LevelWaiting(0) {
@@ -49,15 +53,15 @@ func (f *Finder[W]) Queued(w Waiter[W]) {
 }
 
 // lendIfStill has a cap's holders lend their slots if they have all been idle for
-// long enough, and one of them may be waiting for itself.
+// long enough, and may all be waiting for work that waits for them.
 func (f *Finder[W]) lendIfStill(c *blockedCap[W], actions []Action[W]) []Action[W] {
-	still, lastHandOver, first := lendAfter, int64(0), c.holders[0]
+	still, first := lendAfter, c.holders[0]
 	for _, h := range c.holders {
 		if !h.mayMakeRoom() {
 			return actions
 		}
-		still, lastHandOver = min(still, h.state.Still), max(lastHandOver, h.state.HandedOver)
-		if h.handedOverBefore(first) {
+		still = min(still, h.state.Still)
+		if h.state.HandedOver < first.state.HandedOver {
 			first = h
 		}
 	}
@@ -65,7 +69,7 @@ func (f *Finder[W]) lendIfStill(c *blockedCap[W], actions []Action[W]) []Action[
 		f.nextLook = min(f.nextLook, policy.After(f.sched.Now(), max(lendAfter-still, leastGap)))
 		return actions
 	}
-	if !f.hasWaiterSince(c.Cap, lastHandOver) {
+	if !f.mayAllWait(c) {
 		return actions
 	}
 	before := len(actions)
@@ -80,18 +84,31 @@ func (f *Finder[W]) lendIfStill(c *blockedCap[W], actions []Action[W]) []Action[
 	return actions
 }
 
-// hasWaiterSince reports whether work that arrived as seq, or later, waits for this
-// cap, and for no narrower one.
-func (f *Finder[W]) hasWaiterSince(c sched.Cap[W], seq int64) bool {
+// mayBeWanted reports whether the caller of an idle request may be waiting for w.
+func (w Waiter[W]) mayBeWanted(by activity.Kind, handedOver int64) bool {
+	return w.Seq >= handedOver || w.Kind.Piped != by.Piped
+}
+
+// mayAllWait reports whether each of the cap's holders may be waiting for some work that
+// waits for this cap, and for no narrower one.
+func (f *Finder[W]) mayAllWait(c *blockedCap[W]) bool {
+	newest := map[bool]Waiter[W]{} // by whether it is piped
 	for _, w := range slices.Backward(f.waiters) {
-		if w.Seq < seq {
-			break
-		}
-		if !w.left() && f.waitsFor(w.Ticket.Lane(), c) {
-			return true
+		_, found := newest[w.Kind.Piped]
+		if !found && !w.left() && f.waitsFor(w.Ticket.Lane(), c.Cap) {
+			newest[w.Kind.Piped] = w
 		}
 	}
-	return false
+	for _, h := range c.holders {
+		wants := false
+		for _, w := range newest {
+			wants = wants || w.mayBeWanted(h.Kind, h.state.HandedOver)
+		}
+		if !wants {
+			return false
+		}
+	}
+	return true
 }
 
 func (f *Finder[W]) waitsFor(l *sched.Lane[W], c sched.Cap[W]) bool {
@@ -141,21 +158,17 @@ func (f *Finder[W]) Reclaim(r Request) {
 
 // chooseBorrowers decides afresh which waiters may borrow.
 func (f *Finder[W]) chooseBorrowers() {
-	if len(f.lenders) == 0 && f.oldest == nil {
+	if len(f.lenders) == 0 && len(f.offers) == 0 {
 		return
 	}
-	f.oldest = nil
-	for _, h := range f.holders {
-		if !h.lent {
-			continue
+	f.offers = map[sched.Cap[W]]map[activity.Kind]int64{}
+	for _, h := range f.lenders {
+		if f.offers[h.lendsTo] == nil {
+			f.offers[h.lendsTo] = map[activity.Kind]int64{}
 		}
-		if f.oldest == nil {
-			f.oldest = map[sched.Cap[W]]*Holder[W]{}
-		}
-		other := f.oldest[h.lendsTo]
-		if other == nil || h.handedOverBefore(other) {
-			lender := *h // a copy, since the record is used again once its slot is freed
-			f.oldest[h.lendsTo] = &lender
+		earliest, found := f.offers[h.lendsTo][h.Kind]
+		if !found || h.state.HandedOver < earliest {
+			f.offers[h.lendsTo][h.Kind] = h.state.HandedOver
 		}
 	}
 	f.waiters = slices.DeleteFunc(f.waiters, Waiter[W].left)
@@ -164,26 +177,24 @@ func (f *Finder[W]) chooseBorrowers() {
 	}
 }
 
-func (h *Holder[W]) handedOverBefore(other *Holder[W]) bool {
-	return cmp.Or(cmp.Compare(h.state.HandedOver, other.state.HandedOver), cmp.Compare(h.number, other.number)) < 0
-}
-
-// classify makes a waiter a borrower exactly if it arrived after a lender for one of
-// its caps was handed over.
+// classify makes a waiter a borrower exactly if a lender for one of its caps may be
+// waiting for it.
 //
-// A request with the lender's own method goes last. It is more likely to be another
-// download that will be held open than the upload which would end one.
+// A request with another method than that lender's is preferred. It is likely to be the
+// upload that ends a download, and not one more download that will be held open.
 func (f *Finder[W]) classify(w *Waiter[W]) {
+	wasBorrower, preferred := w.borrower, false
+	w.borrower = false
 	for c := range w.Ticket.Lane().Caps() {
-		lender := f.oldest[c]
-		if lender != nil && w.Seq >= lender.state.HandedOver {
-			w.borrower = true
-			f.sched.Promote(w.Ticket, w.Seq, w.Method != lender.Method)
-			return
+		for kind, handedOver := range f.offers[c] {
+			if w.mayBeWanted(kind, handedOver) {
+				w.borrower, preferred = true, preferred || w.Kind.Method != kind.Method
+			}
 		}
 	}
 	if w.borrower {
-		w.borrower = false
+		f.sched.Promote(w.Ticket, w.Seq, preferred)
+	} else if wasBorrower {
 		f.sched.Demote(w.Ticket, w.Priority, w.Seq)
 	}
 }

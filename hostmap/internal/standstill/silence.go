@@ -22,7 +22,7 @@ func (f *Finder[W]) failIfSilent(c *blockedCap[W], actions []Action[W]) []Action
 		return actions
 	}
 	for _, h := range behind {
-		if h.MayBeFailed && !h.state.Idle && !h.ending {
+		if h.Request != nil && !h.state.Spared && !h.state.Idle && !h.ending {
 			h.ending, actions = true, append(actions, Action[W]{Kind: Fail, Holder: h, Silent: h.state.Still})
 			// The host must stay muted until its next request has been silent for as long.
 			f.sched.Change(sched.Target{Name: h.Lane.Key()}, func(host *policy.Host, now policy.Time) { host.Mute(now, 2*failAfter) })

@@ -51,9 +51,9 @@ type Holder[W any] struct {
 	Origin *journal.Origin // nil without a logger
 
 	// These describe an HTTP request. Request is nil for other work.
-	Request             Request
-	Method              string
-	Strict, MayBeFailed bool
+	Request Request
+	Kind    activity.Kind
+	Strict  bool
 
 	// Lease ends the coordinator's lease. It is nil if the slot has none.
 	Lease func()
@@ -150,7 +150,7 @@ func (h *Holder[W]) runningTask() *Holder[W] {
 
 // Timed reports whether the next event needs the time. Without a logger, only HTTP
 // requests give a look anything to find.
-func (f *Finder[W]) Timed() bool { return f.requests > 0 || f.journal != nil }
+func (f *Finder[W]) Timed() bool { return f.requests > 0 || f.waiters != nil || f.journal != nil }
 
 // NextAlarm returns when Look must be called, or Never.
 func (f *Finder[W]) NextAlarm() policy.Time { return f.nextLook }
@@ -159,9 +159,12 @@ func (f *Finder[W]) NextAlarm() policy.Time { return f.nextLook }
 // standstill. An alarm that is no longer needed is left to ring, which saves moving a
 // timer for each waiter.
 func (f *Finder[W]) Watch() {
+	if f.waiters != nil && f.sched.LevelWaiting(0) == 0 {
+		f.waiters = nil
+	}
 	switch {
 	case len(f.holders) == 0 || !f.Timed():
-		f.nextLook, f.waiters = policy.Never, nil
+		f.nextLook = policy.Never
 	case f.nextLook == policy.Never && f.worthLooking():
 		f.nextLook = policy.After(f.sched.Now(), leastGap)
 	}
