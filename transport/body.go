@@ -182,6 +182,7 @@ func (b *body) finish() {
 func (b *body) abandon() {
 	defer b.flight.keepPanic()
 	defer b.flight.free()
+	b.flight.pooled.End()
 	if b.detached && !b.isClosed() {
 		go func() { _ = b.closeDetached() }()
 	}

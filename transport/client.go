@@ -2,6 +2,9 @@ package transport
 
 import (
 	"net/http"
+	"sync"
+
+	"github.com/hashicorp/go-cleanhttp"
 
 	"github.com/hostlimit/hostlimit/hostmap"
 	"github.com/hostlimit/hostlimit/transport/internal/pool"
@@ -22,10 +25,38 @@ func NewClient(l *hostmap.Limiter) *http.Client {
 	if l == nil {
 		l = new(hostmap.Limiter)
 	}
-	t := &Transport{Limiter: l, limiter: l}
-	t.pool = pool.New(t.global)
-	t.Base = t.pool.Base
-	return &http.Client{Transport: t}
+	p := newPool(l)
+	return &http.Client{Transport: &Transport{Base: p.Base, Limiter: l, pool: p}}
+}
+
+// newPool keeps as many idle connections as can be in use at once. With go-cleanhttp's
+// own limits, each burst under a higher cap would dial again.
+func newPool(l *hostmap.Limiter) *pool.Pool {
+	base, global := cleanhttp.DefaultPooledTransport(), l.Stats().Limit
+	base.MaxIdleConns = max(base.MaxIdleConns, global)
+	base.MaxIdleConnsPerHost = max(base.MaxIdleConnsPerHost, global)
+	return pool.New(base)
+}
+
+// shared holds the pool that stands in for http.DefaultTransport. Clients share it as
+// they would share that, so a program that calls Wrap for each request collects no sockets.
+var shared struct {
+	sync.Mutex
+	pool *pool.Pool
+}
+
+// defaultPool returns nil if the program has put a mock or a wrapper in http.DefaultTransport.
+func defaultPool() *pool.Pool {
+	base, plain := http.DefaultTransport.(*http.Transport)
+	if !plain {
+		return nil
+	}
+	shared.Lock()
+	defer shared.Unlock()
+	if shared.pool == nil || shared.pool.Base != base {
+		shared.pool = pool.New(base)
+	}
+	return shared.pool
 }
 
 // Wrap puts l's caps on a client that you already have. It returns a copy of c
@@ -35,8 +66,9 @@ func NewClient(l *hostmap.Limiter) *http.Client {
 // slot. It then applies to each hop of a redirect. To bound the wait, use a
 // context or [Transport.QueueTimeout].
 //
-// A nil c gives what [NewClient] does, a nil c.Transport means
-// [http.DefaultTransport], and a nil l means a new limiter with the defaults.
+// A nil c gives what [NewClient] does, and a nil l means a new limiter with the
+// defaults. A nil c.Transport means a pool with bounded sockets and the settings of
+// [http.DefaultTransport], or that itself if it is no [*http.Transport].
 //
 // If c.Transport is already a *Transport with this limiter, Wrap copies it,
 // options included, and a c.Timeout replaces its Timeout. If such a Transport is
@@ -47,7 +79,7 @@ func Wrap(c *http.Client, l *hostmap.Limiter) *http.Client {
 	}
 	t := &Transport{Base: c.Transport, Limiter: l}
 	if t.Base == nil {
-		t.Base = http.DefaultTransport
+		t.Base, t.pool = http.DefaultTransport, defaultPool()
 	}
 	if inner, ok := t.Base.(*Transport); ok && inner.Limiter == l {
 		t = inner.clone()

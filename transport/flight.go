@@ -11,6 +11,7 @@ import (
 
 	"github.com/hostlimit/hostlimit/hostmap"
 	"github.com/hostlimit/hostlimit/internal/activity"
+	"github.com/hostlimit/hostlimit/transport/internal/pool"
 	"github.com/hostlimit/hostlimit/transport/internal/watchdog"
 )
 
@@ -23,6 +24,7 @@ type flight struct {
 	outer    *flight      // holds the slot for this one: see nested.go
 	marked   markedContext
 	watchdog watchdog.Watchdog
+	pooled   pool.Request
 	limited  bool // by Timeout or StallTimeout
 
 	body body
@@ -53,17 +55,23 @@ func (f *flight) end() {
 	// With no time limit, an upload goes on after an early answer, as it does with plain
 	// net/http. This races with uploadClosed, and at least one sees the other.
 	if f.limited || !f.uploading.Load() {
-		f.watchdog.Stop()
+		f.stop()
 	}
 }
 
 func (f *flight) uploadClosed() {
 	f.uploading.Store(false)
 	if f.ended.Load() {
-		f.watchdog.Stop()
+		f.stop()
 	} else {
 		f.body.expectCaller()
 	}
+}
+
+// stop is called when the request needs its connection and its context no longer.
+func (f *flight) stop() {
+	f.pooled.End()
+	f.watchdog.Stop()
 }
 
 // free frees the slot. It may be called many times.

@@ -133,6 +133,7 @@ type Transport struct {
 	base    http.RoundTripper
 	limiter *hostmap.Limiter
 	pool    *pool.Pool // nil if the base is the user's
+	global  func() int // the limiter's cap
 }
 
 func (t *Transport) init() {
@@ -141,8 +142,9 @@ func (t *Transport) init() {
 		if t.limiter == nil {
 			t.limiter = new(hostmap.Limiter)
 		}
+		t.global = func() int { return t.limiter.Stats().Limit }
 		if t.base == nil {
-			t.pool = pool.New(t.global)
+			t.pool = newPool(t.limiter)
 			t.base = t.pool.Base
 		}
 		if t.pool != nil && t.base != t.pool.Base { // replaced after NewClient
@@ -150,8 +152,6 @@ func (t *Transport) init() {
 		}
 	})
 }
-
-func (t *Transport) global() int { return t.limiter.Stats().Limit }
 
 // RoundTrip waits for a slot and sends req. If the limiter refuses req, or the
 // wait is cut short, nothing was sent, and the error matches
@@ -200,8 +200,9 @@ func (t *Transport) send(f *flight, sent *http.Request, upload *upload) (resp *h
 		defer upload.returned.Store(true)
 	}
 	facts.Request = f.req
-	if t.pool != nil {
-		resp, facts.ProxyFailed, err = t.pool.RoundTrip(sent)
+	if t.pool != nil && t.pool.Takes(sent) {
+		f.pooled.Global = t.global
+		resp, facts.ProxyFailed, err = t.pool.RoundTrip(&f.pooled, sent)
 	} else {
 		facts.Base = t.base
 		resp, err = t.base.RoundTrip(sent)
@@ -274,7 +275,7 @@ func (t *Transport) follow(f *flight, resp *http.Response, upload *upload) *http
 	if f.limited || upload != nil {
 		watched = f.watchdog.Context()
 	}
-	if f.freed.Load() && watched.Done() == nil { // nothing is left to free or to time
+	if f.freed.Load() && watched.Done() == nil && t.pool == nil { // nothing waits for its end
 		return resp
 	}
 	b := &f.body

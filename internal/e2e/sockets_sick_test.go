@@ -3,17 +3,21 @@ package e2e
 import (
 	"context"
 	"crypto/tls"
+	"go/version"
 	"io"
 	"net"
 	"net/http"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap"
 	"github.com/hostlimit/hostlimit/internal/testkit"
+	"github.com/hostlimit/hostlimit/transport"
 )
 
 // The HTTP/2 frames that the servers below use.
@@ -61,17 +65,26 @@ func (w *web) serveFrames(answer func(net.Conn)) {
 }
 
 func TestSocketsThatAlwaysGoAwayGetAFewRequests(t *testing.T) {
-	w := newWeb(t, testkit.HTTP2, hostmap.Config{}, sayOK)
-	var requests atomic.Int64
-	w.serveFrames(func(conn net.Conn) {
-		requests.Add(1)
-		writeFrame(conn, goAwayFrame, 0, 0, make([]byte, 8)...)
-		_, _ = io.Copy(io.Discard, conn)
-	})
-	w.transport.Timeout = 10 * time.Second
-	_, err := w.fetch(t.Context(), w.url)
-	if err == nil || !strings.Contains(err.Error(), "turned the request away") || requests.Load() > 4 {
-		t.Errorf("after %d requests: %v", requests.Load(), err)
+	for _, wrapped := range []bool{false, true} {
+		if wrapped && version.Compare(runtime.Version(), "go1.27") < 0 {
+			continue // net/http speaks HTTP/2 only over a bare *tls.Conn
+		}
+		w := newWeb(t, testkit.HTTP2, hostmap.Config{}, sayOK)
+		w.serveFrames(func(conn net.Conn) {
+			writeFrame(conn, goAwayFrame, 0, 0, make([]byte, 8)...)
+			_, _ = io.Copy(io.Discard, conn)
+		})
+		if wrapped {
+			w.base.DialTLSContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+				conn, err := w.base.DialContext(ctx, network, addr)
+				return struct{ *tls.Conn }{tls.Client(conn, w.base.TLSClientConfig)}, err
+			}
+		}
+		w.transport.Timeout = 10 * time.Second
+		_, err := w.fetch(t.Context(), w.url)
+		if err == nil || !strings.Contains(err.Error(), "turned the request away") || w.dials() > 4 {
+			t.Errorf("wrapped %v: after %d dials: %v", wrapped, w.dials(), err)
+		}
 	}
 }
 
@@ -150,11 +163,24 @@ func (c mutedConn) Write(p []byte) (int, error) {
 }
 
 func TestSocketsThatGoSilentAreReplaced(t *testing.T) {
-	for name, c := range map[string]hostmap.Config{"defaults": {}, "GiveUpAfter": {GiveUpAfter: time.Millisecond}} {
+	const limit = 100 * time.Millisecond
+	for name, fetch := range map[string]func(*web) error{
+		"Timeout": func(w *web) error {
+			w.transport.Timeout = limit
+			defer func() { w.transport.Timeout = 0 }()
+			return closed(w.client.Get(w.url))
+		},
+		"StallTimeout": func(w *web) error {
+			w.transport.StallTimeout = limit
+			defer func() { w.transport.StallTimeout = 0 }()
+			return closed(w.client.Get(w.url))
+		},
+		"deadline": func(w *web) error {
+			return closed((&http.Client{Transport: w.transport, Timeout: limit}).Get(w.url))
+		},
+	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWeb(t, testkit.HTTP2, c, sayOK)
-			w.base.HTTP2.SendPingTimeout /= 16
-			w.base.HTTP2.PingTimeout /= 16
+			w := newWeb(t, testkit.HTTP2, hostmap.Config{}, sayOK)
 			var muted atomic.Bool
 			dial := w.base.DialContext
 			w.base.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -166,11 +192,71 @@ func TestSocketsThatGoSilentAreReplaced(t *testing.T) {
 			}
 			w.fetchAll(w.url)()
 			muted.Store(true)
-			w.transport.Timeout = 200 * time.Millisecond
-			testkit.Await(t, "service resumes", func() bool { _, err := w.fetch(t.Context(), w.url); return err == nil })
-			if w.dials() < 2 {
-				t.Error("the silent connection served")
-			}
+			wantTimeout(t, fetch(w), false)
+			w.fetchAll(w.url)()
+			w.awaitSockets(1)
 		})
 	}
+}
+
+func TestSocketThatGoesSilentDuringABodyIsReplaced(t *testing.T) {
+	w := newWeb(t, testkit.HTTP2, hostmap.Config{}, stall(nil))
+	w.transport.StallTimeout = 300 * time.Millisecond
+	for range 2 {
+		_, err := w.fetch(t.Context(), w.url)
+		wantStall(t, err)
+	}
+	if w.dials() != 2 {
+		t.Errorf("%d dials", w.dials())
+	}
+}
+
+func TestCancelledRequestsCostNoConnection(t *testing.T) {
+	arrived := make(chan struct{})
+	w := newWeb(t, testkit.HTTP2, hostmap.Config{}, func(_ http.ResponseWriter, r *http.Request) {
+		arrived <- struct{}{}
+		<-r.Context().Done()
+	})
+	for range 10 {
+		w.abandon(t.Context(), w.url, func() { <-arrived })
+	}
+	if w.dials() != 1 {
+		t.Errorf("%d dials", w.dials())
+	}
+}
+
+// A pausingConn takes a pause before it reads, once that is set.
+type pausingConn struct {
+	net.Conn
+	pause *atomic.Int64
+}
+
+func (c pausingConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	time.Sleep(time.Duration(c.pause.Swap(0)))
+	return n, err
+}
+
+func TestDownloadOutlastsAStalledNetwork(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		inMemory := testkit.HTTP2.ServeInMemory(t, func(w http.ResponseWriter, _ *http.Request) {
+			flush(w, "first")
+			time.Sleep(time.Second)
+			flush(w, "last")
+		})
+		var pause atomic.Int64
+		client := transport.NewClient(nil)
+		defer client.CloseIdleConnections()
+		base := client.Transport.(*transport.Transport).Base.(*http.Transport)
+		base.Proxy, base.Protocols = nil, inMemory.Protocols
+		base.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := inMemory.DialContext(ctx, network, addr)
+			return pausingConn{conn, &pause}, err
+		}
+		s := &site{T: t, url: "http://a.example", client: client}
+		resp := s.get("/")
+		synctest.Wait()
+		pause.Store(int64(time.Minute))
+		s.wantRest(resp.Body, "firstlast")
+	})
 }

@@ -126,7 +126,7 @@ func TestSocketsAreBoundedOverManyHosts(t *testing.T) {
 		w.client = transport.Wrap(w.client, w.limiter) // a copy shares the bound
 		var wg sync.WaitGroup
 		for _, url := range w.hosts(0, 300) {
-			wg.Go(func() { // a body that cannot be sent twice must survive a sweep
+			wg.Go(func() { // a body that cannot be sent twice must survive the closing of others
 				resp, err := w.client.Post(url, "", io.MultiReader(strings.NewReader("once")))
 				if err != nil {
 					t.Error(err)
@@ -168,19 +168,19 @@ func TestSocketsAreReusedUnderAHigherCap(t *testing.T) {
 	})
 }
 
-func TestSocketsThatClosedBringNoSweep(t *testing.T) {
+func TestSocketsThatClosedTakeNoRoom(t *testing.T) {
 	w := newWeb(t, testkit.HTTP2, hostmap.Config{}, func(w http.ResponseWriter, r *http.Request) {
 		if r.Host != "host0.test" {
 			w.Header().Set("Connection", "close")
 		}
 	})
-	for _, url := range w.hosts(0, 90) {
+	for _, url := range w.hosts(0, 220) {
 		w.fetchAll(url)()
 		w.awaitSockets(1)
 	}
 	w.fetchAll(w.hosts(0, 1)...)()
-	if w.dials() != 90 {
-		t.Errorf("%d dials for 90 hosts", w.dials())
+	if w.dials() != 220 {
+		t.Errorf("%d dials for 220 hosts", w.dials())
 	}
 }
 
@@ -209,10 +209,16 @@ func TestSocketsInUseSurviveACrawl(t *testing.T) {
 		}
 		var open []*http.Response
 		for i, host := range w.hosts(0, len(paths)) {
-			w.url = host
-			open = append(open, w.get(paths[i]))
+			req, _ := http.NewRequest(http.MethodGet, host+paths[i], nil)
+			if paths[i] == "/upgrade" {
+				req.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"test"}}
+			}
+			resp, err := w.client.Do(req)
+			w.must(err)
+			defer resp.Body.Close()
+			open = append(open, resp)
 		}
-		w.fetchAll(w.hosts(10, 120)...)()
+		w.fetchAll(w.hosts(10, 230)...)()
 		gate.Open()
 		for _, resp := range open {
 			w.wantRest(resp.Body, "ok")
@@ -221,7 +227,7 @@ func TestSocketsInUseSurviveACrawl(t *testing.T) {
 }
 
 // An HTTP/1.1 connection turns idle just before a response with no body is handed over.
-func TestSocketsSweepSparesAResponseOnItsWay(t *testing.T) {
+func TestSocketsThatAreClosedLoseNoResponseOnItsWay(t *testing.T) {
 	w := newWeb(t, testkit.HTTP2, hostmap.Config{}, sayOK)
 	plain := testkit.HTTP1.Serve(t, sayOK)
 	toTLS, toPlain := w.base.DialContext, w.dialer(plain.Listener)
@@ -231,7 +237,7 @@ func TestSocketsSweepSparesAResponseOnItsWay(t *testing.T) {
 		}
 		return toTLS(ctx, network, addr)
 	}
-	crawl := w.hosts(0, 90)
+	crawl := w.hosts(0, 220)
 	trace := &httptrace.ClientTrace{PutIdleConn: func(error) { w.fetchAll(crawl...)() }}
 	w.url = "http://plain.test"
 	w.open(httptrace.WithClientTrace(t.Context(), trace), "HEAD", "/")
@@ -296,25 +302,27 @@ func TestSocketsOfANilBaseClose(t *testing.T) {
 	}
 }
 
-// The host serves one connection, and never answers another dial.
+// Each time, the host serves one connection, and never answers another dial.
 func TestSocketsOfServedRequestsAreBounded(t *testing.T) {
-	w := newWeb(t, testkit.HTTP1, hostmap.Config{Global: 3}, func(w http.ResponseWriter, _ *http.Request) { flush(w, "ok") })
-	var connected atomic.Bool
+	w := newWeb(t, testkit.HTTP1, hostmap.Config{Global: 3}, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(large) })
+	var answers atomic.Bool
 	first := w.base.DialContext
 	w.base.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
-		if connected.Swap(true) {
-			return w.neverAnswer(ctx, network, addr)
+		if answers.Load() {
+			return first(ctx, network, addr)
 		}
-		return first(ctx, network, addr)
+		return w.neverAnswer(ctx, network, addr)
 	}
-	for i := range 10 {
-		held := w.get("/")
+	for range 20 {
+		answers.Store(true)
+		held, dials := w.get("/"), w.dials()
+		answers.Store(false)
 		wait := w.fetchAll(w.url)
-		testkit.Await(t, "the second request dials", func() bool { return w.dials() == i+2 })
-		w.wantRest(held.Body, "ok")
+		testkit.Await(t, "the second request dials", func() bool { return w.dials() > dials })
+		w.wantRest(held.Body, string(large))
 		wait()
 	}
-	w.awaitSockets(1 + 3)
+	w.sockets.Within(t, 10, 10)
 }
 
 func TestStreamsReleasedAtHeadersAreUncapped(t *testing.T) {

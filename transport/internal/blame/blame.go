@@ -34,7 +34,7 @@ type Facts struct {
 	BodyFailed bool
 
 	ProxyFailed bool              // as far as the built-in pool saw
-	Base        http.RoundTripper // if it is the user's
+	Base        http.RoundTripper // unless the built-in pool sent the request
 }
 
 // proxied asks the base's Proxy function once more, so it comes last.

@@ -1,102 +1,116 @@
 // Package pool is the built-in pool of connections, with a bound on its sockets.
+//
+// It keeps one clone of an http.Transport for each origin, and notes the sockets that
+// each clone dials. Dropping an origin closes them all, whatever state they are in, and
+// frees what net/http remembers of it. An origin is dropped only when it has no request,
+// so the pool never fails one.
 package pool
 
 import (
-	"crypto/tls"
+	"container/list"
+	"math"
 	"net/http"
+	"slices"
 	"sync"
-	"sync/atomic"
-	"time"
-
-	"github.com/hashicorp/go-cleanhttp"
 )
 
-// A Pool is an http.Transport with a bound on its sockets.
-// At the default cap of 20, they are at most:
-//
-//	 20  in use, or being dialed, for a request that holds a slot
-//	 20  being dialed for a request that another connection has served
-//	100  idle on HTTP/1, which MaxIdleConns sees to
-//	 90  made for HTTP/2 since the last sweep
-//	 20  spared by that sweep because they were busy
+// sparePerSlot is how many sockets may be kept for each slot of the global cap, besides
+// those in use. More would save dials, and cost file descriptors.
+// A lower cap than leastSlots keeps as many as that one.
+const sparePerSlot, leastSlots = 10, 20
+
+// A Pool sends requests as its Base would.
 type Pool struct {
 	// Base may be changed until the first request.
 	Base *http.Transport
 
-	once    sync.Once
-	sweeper sweeper
-	limit   func() int
-	spares  atomic.Int64 // dials that go on after their request was served
+	once     sync.Once
+	clonable bool
+
+	// mu guards what follows, and the origins. No socket is closed under it.
+	mu      sync.Mutex
+	slots   int                   // the highest global cap that the pool has served
+	origins map[originKey]*origin // those that take new requests
+	unused  list.List             // of the origins with no request, longest unused first
+	spare   int                   // the sum of the origins' spare sockets
 }
 
-// New returns a pool for at most limit() requests at once.
-//
-// It keeps as many idle connections as can be in use at once. With
-// go-cleanhttp's own limits, each burst under a higher cap would dial again.
-func New(limit func() int) *Pool {
-	base, global := cleanhttp.DefaultPooledTransport(), limit()
-	base.MaxIdleConns = max(base.MaxIdleConns, global)
-	base.MaxIdleConnsPerHost = max(base.MaxIdleConnsPerHost, global)
-	// Drop a connection that has gone silent, or every later request is sent into it.
-	// A host that went down meanwhile is tried after 1, 3, 7, 15 and 31 seconds, so
-	// the pings must be done by 15 for it to be back in half a minute.
-	base.HTTP2 = &http.HTTP2Config{
-		SendPingTimeout:  7 * time.Second,
-		PingTimeout:      7 * time.Second,
-		WriteByteTimeout: 25 * time.Second,
-	}
-	return &Pool{Base: base, limit: limit, sweeper: sweeper{
-		limit:   limit,
-		links:   links{busy: map[*tls.Conn]*link{}},
-		current: base,
-		recent:  map[*socket]struct{}{},
-	}}
+// New returns a pool with the settings of base, which it does not change.
+func New(base *http.Transport) *Pool { return &Pool{Base: base, origins: map[originKey]*origin{}} }
+
+// Takes reports whether a request is for the pool. Any other goes to Base itself. So do
+// all, if the pool could not see a clone's sockets, or if an HTTP/2 library that was
+// added to Base would share them between the clones.
+func (p *Pool) Takes(req *http.Request) bool {
+	p.once.Do(func() {
+		c := p.Base.Clone()
+		p.clonable = c.DialContext != nil && c.DialTLS == nil && c.TLSNextProto["h2"] == nil //nolint:staticcheck // a user may still set DialTLS
+	})
+	return p.clonable && (req.URL.Scheme == "http" || req.URL.Scheme == "https")
 }
 
-// RoundTrip is Base.RoundTrip for a request that holds a slot. It also says
-// whether an error is the proxy's doing.
-func (p *Pool) RoundTrip(req *http.Request) (resp *http.Response, proxyAtFault bool, err error) {
-	p.once.Do(p.hook)
-	a, ctx := newAttempt(p, req)
-	defer func() { a.end(req, resp) }()
-	base := p.Base // which alone has the user's RegisterProtocol
-	if a.https || req.URL.Scheme == "http" {
-		base = p.sweeper.transport()
+// newOriginLocked makes the origin for a key.
+func (p *Pool) newOriginLocked(key originKey) *origin {
+	o := &origin{pool: p, key: key, transport: p.Base.Clone(), sockets: map[*socket]struct{}{}}
+	t := o.transport
+	// A clone offers HTTP/2 if Base does, but may not speak it unless it is told to.
+	t.ForceAttemptHTTP2 = t.ForceAttemptHTTP2 || t.TLSClientConfig != nil && slices.Contains(t.TLSClientConfig.NextProtos, "h2")
+	if t.MaxIdleConnsPerHost == 0 { // net/http would keep two, and each burst would dial again
+		t.MaxIdleConns, t.MaxIdleConnsPerHost = 0, math.MaxInt
 	}
-	resp, err = base.RoundTrip(req.WithContext(ctx))
-	if resp != nil {
-		resp.Request = req
+	t.Proxy, t.DialContext = p.chosenProxy, o.watch(t.DialContext, false)
+	if t.DialTLSContext != nil {
+		t.DialTLSContext = o.watch(t.DialTLSContext, true)
 	}
-	return resp, err != nil && a.stoppedAtProxy(), err
+	p.origins[key] = o
+	return o
 }
 
-// CloseIdleConnections also reaches the clones that take over from Base.
+// enter counts a request on the origin for key.
+func (p *Pool) enter(key originKey) *origin {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	o := p.origins[key]
+	if o == nil {
+		o = p.newOriginLocked(key)
+	}
+	o.changeLocked(func() { o.requests++ })
+	return o
+}
+
+func (p *Pool) overBoundLocked() bool {
+	return p.spare > sparePerSlot*max(p.slots, leastSlots) && p.spare > p.Base.MaxIdleConns
+}
+
+// settleAndUnlock ends a change to an origin. It drops that origin if it is of no more
+// use, and then the ones that have been unused for longest until the bound holds.
+func (p *Pool) settleAndUnlock(o *origin) {
+	var dropped []func()
+	if o.inUnused != nil && (p.origins[o.key] != o || len(o.sockets) == 0) {
+		dropped = append(dropped, o.dropLocked())
+	}
+	for p.overBoundLocked() && p.unused.Len() > 0 {
+		dropped = append(dropped, p.unused.Front().Value.(*origin).dropLocked())
+	}
+	p.mu.Unlock()
+	for _, closeSockets := range dropped {
+		closeSockets()
+	}
+}
+
+// CloseIdleConnections drops the unused origins, and closes the others' idle connections.
 func (p *Pool) CloseIdleConnections() {
-	p.Base.CloseIdleConnections()
-	p.sweeper.closeIdle()
-}
-
-// hook waits for the first request, so that it wraps the user's own settings.
-func (p *Pool) hook() {
-	base := p.Base
-	if base.Proxy != nil {
-		base.Proxy = p.watchProxy(base.Proxy)
+	closers := []func(){p.Base.CloseIdleConnections}
+	p.mu.Lock()
+	for _, o := range p.origins {
+		if o.requests == 0 {
+			closers = append(closers, o.dropLocked())
+		} else {
+			closers = append(closers, o.transport.CloseIdleConnections)
+		}
 	}
-	if base.DialContext != nil {
-		base.DialContext = p.watchDial(base.DialContext)
-	}
-	if base.DialTLSContext != nil {
-		base.DialTLSContext = p.watchDialTLS(base.DialTLSContext)
+	p.mu.Unlock()
+	for _, closeIdle := range closers {
+		closeIdle()
 	}
 }
-
-// reserveSpare reports whether one more dial may outlive its request.
-func (p *Pool) reserveSpare() bool {
-	if p.spares.Add(1) > int64(p.limit()) {
-		p.releaseSpare()
-		return false
-	}
-	return true
-}
-
-func (p *Pool) releaseSpare() { p.spares.Add(-1) }

@@ -11,11 +11,13 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"testing"
+
+	"github.com/hashicorp/go-cleanhttp"
 )
 
 // newPool returns a pool at the default cap, whose every dial goes to addr.
 func newPool(t *testing.T, addr net.Addr) *Pool {
-	p := New(func() int { return 20 })
+	p := New(cleanhttp.DefaultPooledTransport())
 	p.Base.Proxy = nil
 	p.Base.TLSClientConfig = &tls.Config{InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{tls.X25519}}
 	p.Base.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -25,12 +27,16 @@ func newPool(t *testing.T, addr net.Addr) *Pool {
 	return p
 }
 
+func newRequest() *Request { return &Request{Global: func() int { return 20 }} }
+
 func get(ctx context.Context, p *Pool, url string) (proxyAtFault bool, err error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return false, err
 	}
-	resp, proxyAtFault, err := p.RoundTrip(req)
+	r := newRequest()
+	defer r.End()
+	resp, proxyAtFault, err := p.RoundTrip(r, req)
 	if err == nil {
 		_, err = io.Copy(io.Discard, resp.Body)
 		_ = resp.Body.Close()
