@@ -135,7 +135,7 @@ http {
 
 // slowLink returns a dialer whose connections send 2 Mbit/s between them, from buffers
 // that are as deep as a kernel's.
-func slowLink() func(context.Context, string, string) (net.Conn, error) {
+func slowLink(tb testing.TB) func(context.Context, string, string) (net.Conn, error) {
 	const part = 4 << 10
 	link := rate.NewLimiter(2e6/8, part)
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -143,12 +143,17 @@ func slowLink() func(context.Context, string, string) (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		c := queuedConn{conn, make(chan []byte, 1024)}
+		c := queuedConn{conn, make(chan []byte, 256)}
 		go func() {
-			for p := range c.queue {
-				for chunk := range slices.Chunk(p, part) {
-					_ = link.WaitN(context.Background(), len(chunk))
-					_, _ = conn.Write(chunk)
+			for {
+				select {
+				case <-tb.Context().Done():
+					return
+				case p := <-c.queue:
+					for chunk := range slices.Chunk(p, part) {
+						_ = link.WaitN(tb.Context(), len(chunk))
+						_, _ = conn.Write(chunk)
+					}
 				}
 			}
 		}()
@@ -180,7 +185,7 @@ func BenchmarkSlowUploads(b *testing.B) {
 	cmd.Env = append(os.Environ(), "NGINX=3;")
 	front := startProxy(b, cmd, func(front net.Addr) string { return fmt.Sprintf(nginxUploads, front, file, backend.URL) })
 	client, base := pooled(b, hostmap.Config{PerHost: 20})
-	base.DialContext = slowLink()
+	base.DialContext = slowLink(b)
 	var served atomic.Int64
 	for b.Loop() {
 		err := each(make([]string, 20), func(string) error {
