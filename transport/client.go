@@ -68,7 +68,8 @@ func defaultPool() *pool.Pool {
 //
 // A nil c gives what [NewClient] does, and a nil l means a new limiter with the
 // defaults. A nil c.Transport means a pool with bounded sockets and the settings of
-// [http.DefaultTransport], or that itself if it is no [*http.Transport].
+// [http.DefaultTransport], or that itself if it is no [*http.Transport]. Make those
+// settings before the first request.
 //
 // If c.Transport is already a *Transport with this limiter, Wrap copies it,
 // options included, and a c.Timeout replaces its Timeout. If such a Transport is

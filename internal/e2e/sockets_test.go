@@ -15,6 +15,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap"
 	"github.com/hostlimit/hostlimit/internal/testkit"
@@ -260,9 +261,9 @@ func TestSocketsOfAnAbandonedDialClose(t *testing.T) {
 			w := newWeb(t, testkit.HTTP2, hostmap.Config{}, sayOK)
 			w.base.TLSHandshakeTimeout = 0
 			setUp(w)
-			for range 10 {
-				w.abandon(t.Context(), w.url, func() { w.awaitSockets(1) })
-				w.awaitSockets(0)
+			for i := range 10 { // four may go on, and the fifth ends them all
+				w.abandon(t.Context(), w.url, func() { w.awaitSockets(i%5 + 1) })
+				w.awaitSockets((i + 1) % 5)
 			}
 		})
 	}
@@ -281,6 +282,7 @@ func TestSocketsToAStuckProxyClose(t *testing.T) {
 			w := newWeb(t, testkit.HTTP2, hostmap.Config{}, sayOK)
 			w.base.Proxy, w.base.DialContext = http.ProxyURL(&url.URL{Scheme: name, Host: "proxy.test"}), w.dialer(proxy.Listener)
 			w.abandon(t.Context(), w.url, func() { <-asked })
+			w.client.CloseIdleConnections()
 			w.awaitSockets(0)
 		})
 	}
@@ -296,6 +298,7 @@ func TestSocketsOfANilBaseClose(t *testing.T) {
 		TLSHandshakeDone:  func(_ tls.ConnectionState, err error) { ended.Store(&err) },
 	})
 	w.abandon(ctx, "https://"+listener.Addr().String(), func() { <-started })
+	w.client.CloseIdleConnections()
 	testkit.Await(t, "the handshake ends", func() bool { return ended.Load() != nil })
 	if err := *ended.Load(); !errors.As(err, new(*net.OpError)) {
 		t.Errorf("the handshake ran until %v", err)
@@ -394,4 +397,41 @@ func TestRequestCancelIsNotSeenInTheQueue(t *testing.T) {
 	if err := <-done; errors.Is(err, hostmap.ErrNotAdmitted) {
 		t.Errorf("the queue refused it: %v", err)
 	}
+}
+
+func TestDialThatIsSlowerThanTheTimeoutServesALaterRequest(t *testing.T) {
+	w, gate := newWeb(t, testkit.HTTP1, hostmap.Config{}, sayOK), make(chan struct{})
+	dial := w.base.DialContext
+	var dials atomic.Int64
+	w.base.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if dials.Add(1) > 1 {
+			return w.neverAnswer(ctx, network, addr)
+		}
+		<-gate
+		return dial(ctx, network, addr)
+	}
+	w.transport.Timeout = 50 * time.Millisecond
+	wantTimeout(t, closed(w.client.Get(w.url)), false)
+	close(gate)
+	w.transport.Timeout = 10 * time.Second
+	w.fetchAll(w.url)()
+}
+
+func TestOpenStreamsKeepNoIdleSockets(t *testing.T) {
+	const hosts, burst = 80, 4
+	var arrived sync.WaitGroup
+	w := newWeb(t, testkit.HTTP1, hostmap.Config{}, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/" {
+			arrived.Done()
+			arrived.Wait()
+		}
+		eventsOrCall(w, r)
+	})
+	for _, host := range w.hosts(0, hosts) {
+		w.url = host
+		w.get("/events")
+		arrived.Add(burst)
+		w.fetchAll(repeat(host, burst)...)()
+	}
+	w.sockets.Within(t, hosts+socketBound, burst+1)
 }

@@ -20,13 +20,12 @@ type origin struct {
 	pool      *Pool
 	key       originKey
 	transport *http.Transport
-	connected atomic.Bool   // some request has had a connection
 	answers   atomic.Uint64 // responses so far
 
 	// These are guarded by pool.mu.
-	requests int
-	sockets  map[*socket]struct{} // nil once it is dropped
-	inUnused *list.Element
+	requests, unanswered int
+	sockets              map[*socket]struct{} // nil once it is dropped
+	inUnused             *list.Element
 }
 
 // spareLocked returns how many sockets no request can be using. They are idle, jammed,
@@ -62,6 +61,7 @@ func (o *origin) dropLocked() (closeSockets func()) {
 		stops = append(stops, s.stop)
 	}
 	o.retireLocked()
+	delete(o.pool.all, o)
 	o.changeLocked(func() { o.sockets = nil })
 	return func() {
 		for _, stop := range stops {

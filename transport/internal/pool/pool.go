@@ -31,12 +31,15 @@ type Pool struct {
 	mu      sync.Mutex
 	slots   int                   // the highest global cap that the pool has served
 	origins map[originKey]*origin // those that take new requests
+	all     map[*origin]struct{}  // with those that are retired
 	unused  list.List             // of the origins with no request, longest unused first
 	spare   int                   // the sum of the origins' spare sockets
 }
 
 // New returns a pool with the settings of base, which it does not change.
-func New(base *http.Transport) *Pool { return &Pool{Base: base, origins: map[originKey]*origin{}} }
+func New(base *http.Transport) *Pool {
+	return &Pool{Base: base, origins: map[originKey]*origin{}, all: map[*origin]struct{}{}}
+}
 
 // Takes reports whether a request is for the pool. Any other goes to Base itself. So do
 // all, if the pool could not see a clone's sockets, or if an HTTP/2 library that was
@@ -62,7 +65,7 @@ func (p *Pool) newOriginLocked(key originKey) *origin {
 	if t.DialTLSContext != nil {
 		t.DialTLSContext = o.watch(t.DialTLSContext, true)
 	}
-	p.origins[key] = o
+	p.origins[key], p.all[o] = o, struct{}{}
 	return o
 }
 
@@ -74,6 +77,7 @@ func (p *Pool) enter(key originKey) *origin {
 	if o == nil {
 		o = p.newOriginLocked(key)
 	}
+	o.unanswered++
 	o.changeLocked(func() { o.requests++ })
 	return o
 }
@@ -92,6 +96,17 @@ func (p *Pool) settleAndUnlock(o *origin) {
 	for p.overBoundLocked() && p.unused.Len() > 0 {
 		dropped = append(dropped, p.unused.Front().Value.(*origin).dropLocked())
 	}
+	// An open stream keeps its origin in use, but must not keep the idle sockets too. Closing
+	// those can lose a response that is just arriving, so none may be on its way.
+	for _, busy := range p.origins {
+		if !p.overBoundLocked() {
+			break
+		}
+		if busy.unanswered == 0 && busy.spareLocked() > 0 {
+			busy.retireLocked()
+			dropped = append(dropped, busy.transport.CloseIdleConnections)
+		}
+	}
 	p.mu.Unlock()
 	for _, closeSockets := range dropped {
 		closeSockets()
@@ -102,7 +117,7 @@ func (p *Pool) settleAndUnlock(o *origin) {
 func (p *Pool) CloseIdleConnections() {
 	closers := []func(){p.Base.CloseIdleConnections}
 	p.mu.Lock()
-	for _, o := range p.origins {
+	for o := range p.all {
 		if o.requests == 0 {
 			closers = append(closers, o.dropLocked())
 		} else {

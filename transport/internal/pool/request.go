@@ -2,6 +2,7 @@ package pool
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -16,6 +17,9 @@ import (
 // maxRefusals is how many new HTTP/2 connections in a row may turn one request away.
 // net/http itself would dial again for ever.
 const maxRefusals = 4
+
+// maxLeftDials is how many dials may go on for a silent host, with no request waiting for them.
+const maxLeftDials = 4
 
 var errTurnedAway = errors.New("transport: the server turned the request away on each new HTTP/2 connection (GOAWAY or REFUSED_STREAM)")
 
@@ -40,8 +44,14 @@ type Request struct {
 // requestKey names the pool, since a dialer may send requests through another.
 type requestKey struct{ pool *Pool }
 
-// requestOf relies on net/http keeping a request's values in the context of its dials.
-func (p *Pool) requestOf(ctx context.Context) *Request { return ctx.Value(requestKey{p}).(*Request) }
+// requestOf also takes the context of a dial, in which net/http keeps a request's values.
+func (p *Pool) requestOf(ctx context.Context) *Request {
+	r, found := ctx.Value(requestKey{p}).(*Request)
+	if !found {
+		return &Request{Global: func() int { return leastSlots }}
+	}
+	return r
+}
 
 func (p *Pool) chosenProxy(req *http.Request) (*url.URL, error) {
 	return p.requestOf(req.Context()).proxy, nil
@@ -70,6 +80,9 @@ func (p *Pool) RoundTrip(r *Request, req *http.Request) (resp *http.Response, pr
 	r.answers = r.origin.answers.Load()
 	trace := &httptrace.ClientTrace{GetConn: r.getConn, TLSHandshakeStart: r.handshakeStart, GotConn: r.gotConn}
 	resp, err = r.origin.transport.RoundTrip(req.WithContext(httptrace.WithClientTrace(context.WithValue(r.ctx, requestKey{p}, r), trace)))
+	p.mu.Lock()
+	r.origin.unanswered--
+	p.mu.Unlock()
 	if err != nil {
 		r.end(err)
 		return nil, r.stoppedAtProxy(), err
@@ -92,7 +105,6 @@ func (r *Request) handshakeStart() {
 }
 
 func (r *Request) gotConn(info httptrace.GotConnInfo) {
-	r.origin.connected.Store(true)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.conn = info.Conn
@@ -128,10 +140,16 @@ func (r *Request) answered(resp *http.Response) {
 	r.answers = r.origin.answers.Add(1)
 	conn := r.conn
 	r.mu.Unlock()
-	if resp.StatusCode == http.StatusSwitchingProtocols && conn != nil {
-		local := fmt.Sprint(conn.LocalAddr())
-		r.origin.forget(func(s *socket) bool { return s.Conn != nil && fmt.Sprint(s.LocalAddr()) == local })
+	if resp.StatusCode != http.StatusSwitchingProtocols || conn == nil {
+		return
 	}
+	for secure, isTLS := conn.(*tls.Conn); isTLS; secure, isTLS = conn.(*tls.Conn) {
+		conn = secure.NetConn()
+	}
+	own, wrapped := conn.(*socket) // not if DialTLSContext made it
+	r.origin.forget(func(s *socket) bool {
+		return s == own || !wrapped && s.Conn != nil && fmt.Sprint(s.LocalAddr()) == fmt.Sprint(conn.LocalAddr())
+	})
 }
 
 // End may be called many times, and on a Request that was never sent.
@@ -142,17 +160,19 @@ func (r *Request) End() {
 }
 
 // end retires the origin if its connection may have gone silent: the request ran out of
-// time, and no answer has come meanwhile. A caller's cancellation shows nothing of the
-// kind, but an origin that has never connected has only dials to lose.
+// time, and no answer has come meanwhile. A caller's cancellation shows nothing of the kind.
+//
+// A request that never had a connection leaves its dial running, since later ones may need
+// one that is slower than their timeout. The origin is retired once a few have collected.
 func (r *Request) end(err error) {
 	r.ended.Do(func() {
 		o := r.origin
 		r.mu.Lock()
-		silent := r.answers == o.answers.Load() && timedOut(r.ctx, err)
+		connected, heard := r.conn != nil, r.answers != o.answers.Load()
 		r.mu.Unlock()
 		o.pool.mu.Lock()
 		defer o.pool.settleAndUnlock(o)
-		if silent || !o.connected.Load() {
+		if !heard && (connected && timedOut(r.ctx, err) || !connected && o.spareLocked() >= maxLeftDials) {
 			o.retireLocked()
 		}
 		o.changeLocked(func() { o.requests-- })
