@@ -40,7 +40,7 @@ func (c adapter) Connect(resumed func(admit.Target)) (_ admit.TryLeases, batches
 		}
 		answers := make([]admit.Answer, 0, len(inner))
 		for _, r := range tryLeases(requests, maps.Clone(room)) {
-			answers = append(answers, admit.Answer{Lease: r.Release, Denial: fleet.Denial{
+			answers = append(answers, admit.Answer{Lease: r.Release, SetAside: r.SetAside, Denial: fleet.Denial{
 				RetryIn: r.RetryIn, FleetFull: r.FleetFull, GroupFull: r.GroupFull, Err: r.Err, MaxWait: r.MaxWait, Refuse: r.Refuse,
 			}})
 		}

@@ -90,7 +90,8 @@ type Config struct {
 	//
 	// A host is down after three [Unreachable] outcomes in a row. Its work then
 	// waits, and holds nothing, while one request at a time tries the host. Tries
-	// come from all over the queue, since bad URLs come in runs. The gaps between them
+	// come from all over the queue, since bad URLs come in runs, but under a cap of 1 the
+	// first in line tries, which keeps the order. The gaps between them
 	// double from a second to ten, and then are a tenth of the outage, up to a minute.
 	// Any answer brings the host back at once.
 	//
@@ -103,12 +104,12 @@ type Config struct {
 	GiveUpAfter time.Duration
 
 	// MaxTasks is how many tasks may run at once in all, on each of their levels.
-	// Zero means Global.
+	// Raise it if tasks spend time on other things than requests. Requests are still
+	// capped by Global, and each host's tasks by that host's cap.
 	//
-	// Raise it if tasks spend time on other things than requests. A task keeps its
-	// slot while it sleeps before a retry, or waits for a paused host, so a few
-	// such hosts can fill every slot. Requests are still capped by Global, and each
-	// host's tasks by that host's cap.
+	// Zero means Global, not counting up to 1,000 tasks that are set aside. A task is set
+	// aside while its HTTP request waits for the task's own host, or for one that it was
+	// redirected to. A positive MaxTasks is a hard cap, and sets none aside.
 	MaxTasks int
 
 	// Group adds a second tier of limits, which several keys share: the routes of

@@ -112,6 +112,11 @@ type LeaseReply struct {
 	// is called exactly once.
 	Release func()
 
+	// SetAside, which may be nil, takes a task's lease out of the fleet's global count, or
+	// with false puts it back. The lease stays under its host's and its group's caps. Like
+	// Release, it should only note the change for the next round trip.
+	SetAside func(aside bool)
+
 	// RetryIn is how long to wait before asking again for this host. FleetFull says
 	// that the fleet's global cap is reached. With FleetFull or Err, the wait
 	// applies to every host on this level.

@@ -67,7 +67,7 @@ func TestTurnedAwayItemsKeepTheirOrder(t *testing.T) {
 			place := map[string]int{}
 			for i := range 20_000 {
 				item := fmt.Sprintf("%c%d", 'a'+i%7, i)
-				place[item] = i
+				place[item] = i + i%3/2*20_000 // the delayed ones would have started last
 				addAfter(t, q, time.Duration(i%3/2)*math.MaxInt64, item)
 			}
 			stop(q, cancel)
@@ -98,11 +98,11 @@ func TestRemoveLeavesTheRunningAndTheRest(t *testing.T) {
 		var got []string
 		for item, r := range q.UntilIdle() {
 			got = append(got, fmt.Sprint(item, " ", errors.Is(r.Err, hostmap.ErrNotAdmitted)))
-			if item == "a4" {
+			if item == "a3" {
 				s.finish("a1", "b1", "b2")
 			}
 		}
-		equalSlices(s.T, "results", got, "a2 true", "a3 true", "a4 true", "a1 false", "b1 false", "b2 false")
+		equalSlices(s.T, "results", got, "a2 true", "a4 true", "a3 true", "a1 false", "b1 false", "b2 false")
 		equal(s.T, "time taken", time.Since(s.begun), 0)
 	})
 }

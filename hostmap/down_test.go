@@ -216,3 +216,18 @@ func TestLearnedHostsAreForgotten(t *testing.T) {
 		equal(t, "hosts known", len(l.Hosts()), 0)
 	})
 }
+
+func TestFirstInLineTriesUnderACapOfOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := testkit.Limiter(t, hostmap.Config{PerHost: 1, GiveUpAfter: time.Hour})
+		next := 0
+		hostmap.Map(t.Context(), l, []int{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, func(int) string { return "a" }, func(ctx context.Context, i int) (int, error) {
+			equal(t, "the next event", i, next)
+			next++
+			slot, err := l.Acquire(ctx, "a")
+			slot.Report(hostmap.Feedback{Outcome: hostmap.Unreachable})
+			slot.Release()
+			return 0, err
+		})
+	})
+}

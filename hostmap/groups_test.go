@@ -232,3 +232,16 @@ func TestIdleGroupsTakeNoMemory(t *testing.T) {
 	}
 	equal(t, "groups listed", len(l.Groups()), 0)
 }
+
+// The request waits for its own key, and the task for the group.
+func TestGroupGivesTheReasonOfAnyLevel(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := hostmap.NewLimiter(hostmap.Config{Group: func(string) string { return "g" }, GroupRule: hostmap.Rule{Limit: 1}})
+		l.Pause("a", time.Hour)
+		go func() { _, _ = l.Acquire(t.Context(), "a") }()
+		go hostmap.Map(t.Context(), l, []string{"b", "c"}, host, func(ctx context.Context, _ string) (int, error) { <-ctx.Done(); return 0, nil })
+		synctest.Wait()
+		equal(t, "the key's reason", l.Hosts()["c"].Reason, hostmap.HeldByGroup)
+		equal(t, "the group's reason", l.Groups()["g"].Reason, hostmap.HostFull)
+	})
+}

@@ -20,7 +20,8 @@ import (
 // Key reads only the scheme and the authority, so a URL with a malformed path
 // still gets its host's key. It ignores white space around the URL, and reads
 // "example.org/x" and "example.org:8080/x" as https URLs. A URL that has no host
-// (urn:, file:///) is its own key.
+// (urn:, file:///) is its own key. But if it holds @, ? or =, or has more than 256 bytes,
+// it may hold a secret, and its key is its scheme and a short digest of the whole.
 func Key(rawURL string) string { return urlkey.Of(rawURL) }
 
 // URLKey is [Key] for a parsed URL. The two agree on every URL with a scheme

@@ -1,6 +1,7 @@
 package hostmap_test
 
 import (
+	"fmt"
 	"net/url"
 	"strings"
 	"testing"
@@ -55,7 +56,7 @@ var keys = map[string][]string{
 // These have no host, so each is its own key.
 var hostless = []string{
 	"file:///data/a.csv", "file:///data/b.csv", "file://localhost/data/a.csv", "urn:isbn:0451450523",
-	"urn:uuid:6e8bc430-9c3a-11d9-9669-0800200c9a66", "mailto:team@example.org", "data:text/plain,hello",
+	"urn:uuid:6e8bc430-9c3a-11d9-9669-0800200c9a66", "data:text/plain,hello",
 	"tel:5550100", "tel:911", "com.example.app:/callback", "/data/a.csv", "data/a.csv", "../a.csv",
 	"A title. With a dot", "http://", "http://:80/", "",
 }
@@ -106,14 +107,28 @@ func FuzzKey(f *testing.F) {
 			return
 		}
 		equal(t, "Key beside URLKey", key, hostmap.URLKey(u))
-		if !strings.Contains(key, "/") { // a host, not the whole URL
+		if !strings.ContainsAny(key, "/#") { // a host, not the whole URL
 			bare := url.URL{Scheme: u.Scheme, Host: u.Host, Path: "/other"}
 			equal(t, "the key with another path and no user", hostmap.URLKey(&bare), key)
 		}
 	})
 }
 
-func TestMalformedURLKeepsItsPasswordOnlyWithoutAHost(t *testing.T) {
+func TestKeysHoldNoSecrets(t *testing.T) {
+	long := strings.Repeat("secret", 200_000)
+	for pattern, prefix := range map[string]string{
+		"me:%s@example.org/x": "me:#", "http://me:%s@/x": "http:#", "postgres:///db?password=%s": "postgres:#",
+		"http://me:%s/x@example.org/": "http:#", "mailto:%s@example.org": "mailto:#", "/a?%s": "#", "file://localhost/a?%s": "file:#",
+		"a.token=%s": "#", "data:text/plain,%s" + long: "data:#", "http://%s" + long: "#", long + "%s:": "#",
+	} {
+		raw := fmt.Sprintf(pattern, "secret")
+		key := hostmap.Key(raw)
+		if !strings.HasPrefix(key, prefix) || len(key) != len(prefix)+16 || key == hostmap.Key(fmt.Sprintf(pattern, "other")) {
+			t.Errorf("%.40s has the key %.40s", raw, key)
+		}
+		if u, err := url.Parse(raw); err == nil {
+			equal(t, "URLKey", hostmap.URLKey(u), key)
+		}
+	}
 	equal(t, "with a host", hostmap.Key("https://me:secret@example.org/%zz"), "example.org")
-	equal(t, "without", hostmap.Key("http://me:secret@/x"), "http://me:secret@/x")
 }

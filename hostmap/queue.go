@@ -36,8 +36,8 @@ type Queue[T, R any] struct {
 // under the limiter's caps. key names an item's host. A nil limiter means a new
 // one with the defaults.
 //
-// The tasks' context comes from ctx, and ends with the loop. Always run the loop
-// or end ctx, or the queue stays in memory for as long as ctx does.
+// The tasks' context comes from ctx, and ends with the loop. A queue that has
+// no loop stays in memory until it is closed or ctx ends.
 func NewQueue[T, R any](ctx context.Context, l *Limiter,
 	key func(T) string, task func(context.Context, T) (R, error),
 ) *Queue[T, R] {
@@ -72,8 +72,8 @@ func (q *Queue[T, R]) AddAfter(ctx context.Context, item T, d time.Duration) err
 }
 
 // Remove withdraws the waiting and delayed items that match, and returns how many. None
-// of those will run. Each is yielded with [ErrNotAdmitted], in the order that they were
-// added. Running items go on.
+// of those will run. Each is yielded with [ErrNotAdmitted], in the order that
+// [Queue.Close] describes. Running items go on.
 //
 // match is called for every item that has not started, on the caller's goroutine and
 // under no lock. An item may start meanwhile, and is then not withdrawn.
@@ -98,8 +98,9 @@ func (q *Queue[T, R]) until(idle bool) iter.Seq2[T, Result[R]] {
 
 // Close shuts the queue down without interrupting its running tasks. Add takes
 // nothing more. The running tasks finish with their context alive, the waiting
-// and delayed items are yielded with [ErrNotAdmitted] in the order that they were
-// added, and then the loop ends.
+// and delayed items are yielded with [ErrNotAdmitted], and then the loop ends. They
+// come in the order in which they would have started: by priority, and then by when they
+// joined their host's line, or would have.
 //
 // Close does not wait for any of that, and may be called many times.
 func (q *Queue[T, R]) Close() { q.inner.Close() }

@@ -244,3 +244,32 @@ func TestMaxTasksCapsTasksAlone(t *testing.T) {
 		s.want("a1")
 	})
 }
+
+func TestClosedQueueWithNoLoopIsFreed(t *testing.T) {
+	l := testkit.Limiter(t, hostmap.Config{})
+	before := testkit.LiveHeap()
+	for range 100 {
+		q := hostmap.NewQueue(t.Context(), l, host, echo)
+		add(t, q, "a"+strings.Repeat(" ", 100_000))
+		q.Close()
+	}
+	testkit.Await(t, "the queues are freed", func() bool { return testkit.LiveHeap()-before < 1<<20 })
+}
+
+func TestLoopAfterCloseStillGetsEveryResult(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := hostmap.NewQueue(t.Context(), hostmap.NewLimiter(hostmap.Config{PerHost: 1}), host, func(ctx context.Context, _ string) (string, error) {
+			time.Sleep(time.Second)
+			return "ran", ctx.Err()
+		})
+		add(t, q, "a1", "a2")
+		synctest.Wait()
+		q.Close()
+		time.Sleep(time.Hour)
+		got := map[string]bool{}
+		for item, r := range q.UntilClosed() {
+			got[item] = r.Err == nil
+		}
+		equal(t, "results", fmt.Sprint(got), "map[a1:true a2:false]")
+	})
+}

@@ -58,8 +58,9 @@ type delivery struct {
 }
 
 // orderedSender returns a queue whose result is true for an event that is queued again.
-func orderedSender(ctx context.Context, post func(context.Context, webhook) error) *hostmap.Queue[delivery, bool] {
-	limiter := hostmap.NewLimiter(hostmap.Config{PerHost: 1})
+func orderedSender(ctx context.Context, config hostmap.Config, post func(context.Context, webhook) error) *hostmap.Queue[delivery, bool] {
+	config.PerHost = 1
+	limiter := hostmap.NewLimiter(config)
 	var q *hostmap.Queue[delivery, bool]
 	send := func(ctx context.Context, d delivery) (again bool, err error) {
 		err = post(ctx, d.webhook)
@@ -68,7 +69,7 @@ func orderedSender(ctx context.Context, post func(context.Context, webhook) erro
 		}
 		limiter.Pause(d.Endpoint, time.Second<<d.retries)
 		d.retries++
-		err = q.Add(hostmap.WithPriority(ctx, 1), d) // while this task still holds the endpoint's slot
+		err = q.AddAfter(hostmap.WithPriority(ctx, 1), d, 0) // while this task still holds the endpoint's slot
 		return err == nil, err
 	}
 	q = hostmap.NewQueue(ctx, limiter, func(d delivery) string { return d.Endpoint }, send)
@@ -85,14 +86,14 @@ func TestRetriedWebhooksKeepTheirOrder(t *testing.T) {
 	}{
 		{"failures in a row", 3, time.Hour, []int{1, 2, 3, 4}, nil, 14 * time.Second},
 		{"giving up", 99, time.Hour, []int{1, 3, 4}, []int{2}, 40 * time.Second},
-		{"Close during the pause", 3, 2500 * time.Millisecond, []int{1}, []int{3, 4, 2}, 2500 * time.Millisecond},
+		{"Close during the pause", 3, 2500 * time.Millisecond, []int{1}, []int{2, 3, 4}, 2500 * time.Millisecond},
 		{"Close during the retry", 3, 3500 * time.Millisecond, []int{1}, []int{3, 4, 2}, 4 * time.Second},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var sent, saved []int
 				began, failures := time.Now(), c.failures
-				q := orderedSender(t.Context(), func(_ context.Context, w webhook) error {
+				q := orderedSender(t.Context(), hostmap.Config{}, func(_ context.Context, w webhook) error {
 					time.Sleep(time.Second)
 					if w.ID == 2 && failures > 0 {
 						failures--
@@ -118,4 +119,25 @@ func TestRetriedWebhooksKeepTheirOrder(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestWebhooksRetryPassesAFullQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var sent []int
+		began := time.Now()
+		q := orderedSender(t.Context(), hostmap.Config{MaxWaiting: 2}, func(_ context.Context, w webhook) error {
+			time.Sleep(time.Second)
+			if time.Since(began) == time.Second {
+				return errTryLater
+			}
+			sent = append(sent, w.ID)
+			return nil
+		})
+		for id := range 4 {
+			_ = q.Add(t.Context(), delivery{webhook: webhook{id + 1, "a.example"}}) // the last is refused
+		}
+		for range q.UntilIdle() { //nolint:revive // the posts are what counts
+		}
+		equalSlices(t, "sent", sent, 1, 2, 3)
+	})
 }

@@ -41,8 +41,8 @@ func (l *Limiter) SetRule(key string, r Rule) { l.core().SetRule(admit.Target{Na
 //
 // The pattern is read as [Key] reads a URL, so "API.example", "api.example:443"
 // and "https://api.example/" are one host. A bare name such as "localhost" or
-// "db:8080" is a host too. A pattern with no scheme is read as https, so write
-// "http://api.example" and not "api.example:80".
+// "db:8080" is a host too. "api.example:80" also applies to "http://api.example/", whose
+// key is "api.example".
 //
 // "*.example.org" matches every subdomain, at any depth and on any port, but not
 // example.org itself. Each of those hosts is still counted separately. A host's
@@ -55,7 +55,7 @@ func (l *Limiter) SetRule(key string, r Rule) { l.core().SetRule(admit.Target{Na
 // or has a user name, a path, a bad port or a misplaced *. A pattern with a * may
 // not have a port or an IP address.
 func (l *Limiter) SetHostRule(pattern string, r Rule) error {
-	key, subdomains, err := urlkey.ParsePattern(pattern)
+	keys, subdomains, err := urlkey.ParsePattern(pattern)
 	if err != nil {
 		at := strings.LastIndexByte(pattern, '@')
 		if at >= 0 { // there may be a password
@@ -63,10 +63,12 @@ func (l *Limiter) SetHostRule(pattern string, r Rule) error {
 		}
 		return fmt.Errorf("hostmap: bad host pattern %q: %w", pattern, err)
 	}
-	if subdomains {
-		l.core().SetPattern(strings.Clone(key), r.inner())
-	} else {
-		l.SetRule(key, r)
+	for _, key := range keys {
+		if subdomains {
+			l.core().SetPattern(strings.Clone(key), r.inner())
+		} else {
+			l.SetRule(key, r)
+		}
 	}
 	return nil
 }

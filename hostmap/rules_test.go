@@ -107,7 +107,7 @@ func setHostRule(t *testing.T, l *hostmap.Limiter, pattern string, r hostmap.Rul
 func TestHostRuleIsSpelledAsAKey(t *testing.T) {
 	for pattern, key := range map[string]string{
 		"API.example": "api.example", "api.example:443": "api.example", "https://api.example/": "api.example",
-		"http://api.example:80": "api.example", "//api.example": "api.example", "api.example:080": "api.example:80",
+		"http://api.example:80": "api.example", "//api.example": "api.example", "api.example:080": "api.example:80", "api.example:80": "api.example",
 		"bücher.example": "xn--bcher-kva.example", "localhost": "localhost", "db:8080": "db:8080", "DB": "db",
 		"[0::1]:81": "[::1]:81", "192.0.2.1": "192.0.2.1", "my_host.example.": "my_host.example.",
 		"*.Bücher.example": "a.xn--bcher-kva.example", "https://*.shop.example/": "a.shop.example", "*.example": "a.example",

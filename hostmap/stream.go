@@ -22,17 +22,15 @@ const defaultWindow = 10_000
 // yielded even while the input blocks. A slow loop holds no slot.
 //
 // When ctx ends, Stream stops reading, and yields the items that it has already
-// received. Those that had not started come with [ErrNotAdmitted]. An item that
-// the input is still making at that moment can be dropped: it is then neither run
-// nor yielded. If every item must be accounted for, use a Queue, whose Add says
-// whether it took the item. Check ctx.Err() after the loop, to tell a cancellation
+// received. Those that had not started come with [ErrNotAdmitted]. So does an item
+// that the input is still making, for which Stream waits up to a second. Check ctx.Err() after the loop, to tell a cancellation
 // from the end of the input.
 //
 // Leaving the loop early cancels the running tasks and waits for them. The items
 // that have not been yielded are dropped.
 //
 // In both cases, Stream stops an input that is waiting in its yield, and waits for
-// its deferred calls. It does not wait for an input that is blocked, or busy
+// its deferred calls. It waits no longer for an input that is blocked, or busy
 // making its next item. Such an input is stopped only when it next yields, and
 // what it delivers after the loop has ended, an item or a panic, is dropped. So an
 // input that can block, another Stream included, should watch a context that ends

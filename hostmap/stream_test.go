@@ -301,3 +301,23 @@ func TestPanicAfterCancellationReachesTheLoop(t *testing.T) {
 		}
 	})
 }
+
+func TestStreamWaitsASecondForAnItemThatIsBeingMade(t *testing.T) {
+	bothStreams(t, func(t *testing.T, l *hostmap.Limiter, stream streamFunc) {
+		for making, want := range map[time.Duration]int{300 * time.Millisecond: 11, time.Hour: 10} {
+			ctx, cancel := context.WithCancel(t.Context())
+			input := func(yield func(string) bool) {
+				for i := 0; yield("a"); i++ {
+					if i == 9 {
+						cancel()
+						time.Sleep(making)
+					}
+				}
+			}
+			start := time.Now()
+			equal(t, "yielded", len(values(stream(ctx, l, 0, input, host, echo))), want)
+			equal(t, "time taken", time.Since(start), min(making, time.Second))
+			time.Sleep(making)
+		}
+	})
+}

@@ -90,31 +90,6 @@ func tokenOrigin(t *testing.T) (*origin, *oauth2.Config, *oauth2.Token) {
 	return o, config, &oauth2.Token{AccessToken: "stale", RefreshToken: "refresh", Expiry: time.Unix(1, 0)}
 }
 
-func TestOAuth2RefreshesAtACapOfOne(t *testing.T) {
-	o, config, token := tokenOrigin(t)
-	ctx, limiter := t.Context(), o.limiter
-
-	ctx = context.WithValue(ctx, oauth2.HTTPClient, transport.NewClient(limiter))
-	client := config.Client(ctx, token)
-
-	o.crowd(1, getWith(client))
-	if _, total := o.peaks.Count(); total != crowdSize+1 {
-		t.Errorf("%d requests, want one refresh and %d calls", total, crowdSize)
-	}
-}
-
-// This is the order that the docs warn of: the refresh waits for the slot that
-// its own request holds.
-func TestOAuth2BelowTheLimiterStalls(t *testing.T) {
-	o, config, token := tokenOrigin(t)
-	refresher := &http.Client{Transport: &transport.Transport{Limiter: o.limiter, QueueTimeout: 50 * time.Millisecond}}
-	client := transport.Wrap(config.Client(context.WithValue(t.Context(), oauth2.HTTPClient, refresher), token), o.limiter)
-	if err := getWith(client)(o.url); !errors.Is(err, hostmap.ErrNotAdmitted) {
-		t.Errorf("error = %v", err)
-	}
-	o.peaks.Want(t, 0, 0)
-}
-
 func TestOAuth2BelowTheLimiterWithItsOwnClient(t *testing.T) {
 	o, config, token := tokenOrigin(t)
 	limiter := o.limiter

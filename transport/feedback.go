@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"math"
 	"math/bits"
 	"net/http"
 	"time"
@@ -40,22 +41,24 @@ func ReadFeedback(resp *http.Response, err error) hostmap.Feedback {
 // defaultBound stands in for MaxRetryAfter under a Feedback.
 const defaultBound = time.Hour
 
-// responseFeedback is what to report for resp.
+// responseFeedback is what resp says, before it is bounded.
 func (t *Transport) responseFeedback(resp *http.Response) hostmap.Feedback {
 	if t.Feedback != nil {
-		return t.bounded(t.Feedback(resp, nil))
+		return t.Feedback(resp, nil)
 	}
 	f := ratehdr.Status(resp.StatusCode)
-	f.Pause = ratehdr.RetryAfter(resp, t.MaxRetryAfter)
+	if t.MaxRetryAfter > 0 {
+		f.Pause = ratehdr.RetryAfter(resp, math.MaxInt64)
+	}
 	return f
 }
 
-// errorFeedback is what to report for err, whose outcome is already known.
+// errorFeedback is the same for err, whose outcome is already known.
 func (t *Transport) errorFeedback(err error, outcome hostmap.Outcome) hostmap.Feedback {
 	if t.Feedback == nil {
 		return hostmap.Feedback{Outcome: outcome}
 	}
-	return t.bounded(t.Feedback(nil, blame.Judged(err, outcome)))
+	return t.Feedback(nil, blame.Judged(err, outcome))
 }
 
 func (t *Transport) bounded(f hostmap.Feedback) hostmap.Feedback {
@@ -67,6 +70,19 @@ func (t *Transport) bounded(f hostmap.Feedback) hostmap.Feedback {
 	f.Refill, f.Reset = shorten(f.Refill, f.Reset, bound)
 	f.CostRefill, f.CostReset = shorten(f.CostRefill, f.CostReset, bound)
 	return f
+}
+
+// askedWait returns the wait that the server asked for, if the bound has shortened it.
+func askedWait(asked, bounded hostmap.Feedback) time.Duration {
+	switch {
+	case asked.Pause > bounded.Pause:
+		return asked.Pause
+	case asked.Reset > bounded.Reset && asked.Remaining == 0:
+		return asked.Reset
+	case asked.CostReset > bounded.CostReset:
+		return asked.CostReset
+	}
+	return 0
 }
 
 // shorten bounds a quota's reset. A bucket keeps its rate, so it earns less in the

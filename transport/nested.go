@@ -44,16 +44,17 @@ func holderOf(ctx context.Context, l *hostmap.Limiter) *flight {
 func (f *flight) isOuters() bool { return f.outer != nil && *f.req.URL == *f.outer.req.URL }
 
 // report tells the limiter how the request went.
-func (f *flight) report(t *Transport, feedback hostmap.Feedback) {
-	reads, inner := t.Feedback != nil || t.MaxRetryAfter > 0, f.inner.Load()
+func (f *flight) report(t *Transport, asked hostmap.Feedback) {
+	reads, inner, bounded := t.Feedback != nil || t.MaxRetryAfter > 0, f.inner.Load(), t.bounded(asked)
 	switch {
 	case reads && f.isOuters():
-		passed := feedback
+		passed := bounded
 		f.outer.inner.Store(&passed)
 	case !reads && inner != nil:
 		f.slot.Report(*inner)
 	default:
-		f.slot.Report(feedback)
+		f.activity.AskedWait = askedWait(asked, bounded)
+		f.slot.Report(bounded)
 	}
 }
 

@@ -232,6 +232,7 @@ func (t *Transport) admit(f *flight) (err error) {
 	if f.outer == nil {
 		a := &f.activity
 		a.Context, a.Transport, a.QueueTimeout, a.Strict = req.Context(), f, t.QueueTimeout, t.StrictCaps
+		a.Redirected = req.Response != nil
 		a.Kind = activity.Kind{Method: cmp.Or(req.Method, http.MethodGet), Piped: isPiped(req)}
 		f.slot, err = t.limiter.Acquire(a, t.key(req))
 	}
@@ -254,7 +255,11 @@ func fitsDNS(u *url.URL) bool {
 	if len(u.Host) <= maxName {
 		return true
 	}
-	return len(u.Host) <= utf8.UTFMax*maxName && len(hostmap.Key(u.Hostname())) <= maxName
+	if len(u.Host) > utf8.UTFMax*maxName {
+		return false
+	}
+	ascii := hostmap.Key(u.Hostname())
+	return len(ascii) <= maxName && !strings.Contains(ascii, "#") // which marks the digest of a longer one
 }
 
 // follow ends the flight, or leaves that to the body of the response that it returns.

@@ -22,6 +22,7 @@ const (
 type call struct {
 	began              time.Time
 	releases, renewals []*lease
+	setAside, putBack  []*lease
 	orders             map[target]order
 	resumedSince       string // empty if nobody wants to know
 	audited            []int  // the levels whose leases are listed
@@ -69,6 +70,17 @@ func (c *Coordinator) addUpkeepLocked(k *call) {
 	s, now := &c.leases, k.began
 	n := min(len(s.unreleased), perCall)
 	k.releases, s.unreleased = s.unreleased[:n:n], s.unreleased[n:]
+
+	for _, l := range s.moved {
+		switch {
+		case s.held[l.id] == nil || s.unchecked(l.longestName()):
+		case l.aside:
+			k.setAside = append(k.setAside, l)
+		default:
+			k.putBack, l.sent = append(k.putBack, l), true
+		}
+	}
+	s.moved = nil
 
 	k.orders = map[target]order{}
 	for key, o := range c.orders {
@@ -163,6 +175,7 @@ func (c *Coordinator) answerLocked(k *call, answers []answer, err error) {
 // putBackLocked keeps what a failed call had to say, for as long as that matters.
 func (c *Coordinator) putBackLocked(k *call, err error) {
 	c.leases.unreleased = slices.Concat(k.releases, c.leases.unreleased)
+	c.leases.moved = append(c.leases.moved, k.setAside...) // the probe's renewals put back the others
 	for key, o := range k.orders {
 		later, found := c.orders[key]
 		if found {

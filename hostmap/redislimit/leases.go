@@ -12,6 +12,7 @@ type lease struct {
 	level      int
 	key, group string
 
+	aside   bool // it is not in the fleet's set
 	sent    bool // in some call, so the server may have it
 	endedAt time.Time
 }
@@ -46,6 +47,7 @@ type leases struct {
 	levels     map[int]bool // of all those
 
 	unreleased []*lease // ended, and not known to be gone
+	moved      []*lease // held, and set aside or put back since the last call
 	longestKey int      // that the server is known to accept
 }
 
@@ -68,7 +70,9 @@ func (s *leases) hold(l *lease) {
 func (s *leases) end(l *lease, now time.Time) {
 	if s.held[l.id] != nil {
 		delete(s.held, l.id)
-		s.onLevel[l.level]--
+		if !l.aside {
+			s.onLevel[l.level]--
+		}
 		for _, p := range l.places() {
 			s.onPlace[p]--
 			if s.onPlace[p] == 0 {
@@ -87,6 +91,19 @@ func (s *leases) end(l *lease, now time.Time) {
 	s.endedOrder, s.unreleased = append(s.endedOrder, l), append(s.unreleased, l)
 }
 
+// setAside takes a held lease out of its fleet's set, or puts it back.
+func (s *leases) setAside(l *lease, aside bool) {
+	if s.held[l.id] == nil || l.aside == aside {
+		return
+	}
+	l.aside, s.moved = aside, append(s.moved, l)
+	if aside {
+		s.onLevel[l.level]--
+	} else {
+		s.onLevel[l.level]++
+	}
+}
+
 // toRenew returns the held leases, and marks them as sent.
 func (s *leases) toRenew() []*lease {
 	renewals := slices.DeleteFunc(slices.Collect(maps.Values(s.held)), func(l *lease) bool { return s.unchecked(l.longestName()) })
@@ -102,6 +119,9 @@ func (s *leases) audit(listed []string) {
 		if s.ended[id] != nil {
 			s.unreleased = append(s.unreleased, s.ended[id])
 		}
+		if s.held[id] != nil && s.held[id].aside {
+			s.moved = append(s.moved, s.held[id])
+		}
 	}
 }
 
@@ -112,12 +132,12 @@ func (s *leases) audit(listed []string) {
 func (s *leases) lacking(levels []int, listed []string) bool {
 	missing := 0
 	for _, l := range s.held {
-		if !s.unchecked(l.longestName()) && slices.Contains(levels, l.level) {
+		if !l.aside && !s.unchecked(l.longestName()) && slices.Contains(levels, l.level) {
 			missing++
 		}
 	}
 	for _, id := range listed {
-		if s.held[id] != nil && !s.unchecked(s.held[id].longestName()) {
+		if s.held[id] != nil && !s.held[id].aside && !s.unchecked(s.held[id].longestName()) {
 			missing--
 		}
 	}

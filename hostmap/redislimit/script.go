@@ -67,17 +67,16 @@ func (c *Coordinator) inputLocked(k *call) (in input) {
 	in.text(c.process)
 	in.millis(c.opts.LeaseTTL)
 	in.millis(c.trip)
-	for _, leases := range [][]*lease{k.releases, k.renewals} {
-		in.number(len(leases))
-		for _, l := range leases {
-			places := l.places()
-			in.text(l.id)
-			in.number(1 + len(places))
-			in.key(c.layout.ofLevel("fleet", l.level))
-			for _, p := range places {
-				in.key(c.layout.leases(p))
-			}
-		}
+	in.number(len(k.releases) + len(k.setAside))
+	for _, l := range k.releases {
+		c.addLease(&in, l, true, l.places())
+	}
+	for _, l := range k.setAside {
+		c.addLease(&in, l, true, nil)
+	}
+	in.number(len(k.renewals) + len(k.putBack))
+	for _, l := range slices.Concat(k.renewals, k.putBack) {
+		c.addLease(&in, l, !l.aside, l.places())
 	}
 	in.number(len(k.orders))
 	for t, o := range k.orders {
@@ -93,6 +92,19 @@ func (c *Coordinator) inputLocked(k *call) (in input) {
 	}
 	c.addTakesLocked(&in, k.jobs)
 	return in
+}
+
+// addLease names a lease, and the sets to add it to or to remove it from.
+func (c *Coordinator) addLease(in *input, l *lease, inFleet bool, places []place) {
+	before := len(in.keys)
+	if inFleet {
+		in.key(c.layout.ofLevel("fleet", l.level))
+	}
+	for _, p := range places {
+		in.key(c.layout.leases(p))
+	}
+	in.text(l.id)
+	in.number(len(in.keys) - before)
 }
 
 // addTakesLocked names each level and each place once, and numbers them from 1.

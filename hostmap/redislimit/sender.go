@@ -47,7 +47,7 @@ func (j *job) fail(err error) {
 
 // dueInLocked returns how long until the next call, if one is to come.
 func (c *Coordinator) dueInLocked(now time.Time) (d time.Duration, wanted bool) {
-	unsent := len(c.leases.unreleased) > 0 || len(c.orders) > 0
+	unsent := len(c.leases.unreleased) > 0 || len(c.leases.moved) > 0 || len(c.orders) > 0
 	holding := len(c.leases.held) > 0
 	checking := len(c.leases.ended) > 0 || c.resumes.watching()
 	switch {

@@ -87,10 +87,16 @@ func (c *Coordinator) replyLocked(l *lease, a answer, hasRoom bool) hostmap.Leas
 		}
 	}
 	c.leases.hold(l)
-	return hostmap.LeaseReply{Release: func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.notedAt = time.Now()
-		c.leases.end(l, c.notedAt)
-	}}
+	return hostmap.LeaseReply{
+		Release:  func() { c.note(func() { c.leases.end(l, c.notedAt) }) },
+		SetAside: func(aside bool) { c.note(func() { c.leases.setAside(l, aside) }) },
+	}
+}
+
+// note makes a change that the next call will carry.
+func (c *Coordinator) note(change func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.notedAt = time.Now()
+	change()
 }

@@ -20,10 +20,15 @@ type Request struct {
 	Transport    Transport
 	Kind         Kind
 	QueueTimeout time.Duration
+	Redirected   bool // it is a later hop of a redirect
 	Strict       bool // its slot counts however long it is idle
 
 	// Limiter is set by Acquire. It stays nil for a request that takes no slot.
 	Limiter Limiter
+
+	// AskedWait is set before a Report in which MaxRetryAfter has shortened the wait that
+	// the server asked for.
+	AskedWait time.Duration
 
 	// mu guards what follows. The limiter takes it under its own lock.
 	mu                   sync.Mutex

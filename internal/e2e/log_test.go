@@ -258,3 +258,17 @@ func TestLogNamesTheLineThatHoldsTheOldestLender(t *testing.T) {
 		l.want(fmt.Sprintf(`WARN.*now borrow them.* hosts=a.example slots=2 held=1s taken_at=\S*log_test.go:%d`, line+1))
 	})
 }
+
+func TestLogSaysWhatTheServerAskedFor(t *testing.T) {
+	withLog(t, hostmap.Config{}, func(l *logged) {
+		base := testkit.HTTP1.ServeInMemory(l.T, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Retry-After", strings.TrimSuffix(r.Host, ".example"))
+			w.WriteHeader(http.StatusTooManyRequests)
+		})
+		client := &http.Client{Transport: &transport.Transport{Base: base, Limiter: l.limiter, MaxRetryAfter: time.Minute}}
+		for _, url := range []string{"http://86400.example", "http://30.example"} {
+			_ = closed(client.Get(url))
+		}
+		l.want(`for=1m0s server_asked_for=24h0m0s$`, `for=30s$`)
+	})
+}

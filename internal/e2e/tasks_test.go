@@ -4,8 +4,12 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
+	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -122,10 +126,120 @@ func waitBehindPausedHosts(t *testing.T, maxTasks int) (waited time.Duration) {
 	return waited
 }
 
-func TestMaxTasksLetsAHealthyHostPassPausedOnes(t *testing.T) {
-	with, without := waitBehindPausedHosts(t, 1000), waitBehindPausedHosts(t, 0)
-	t.Logf("the healthy host waits %v with MaxTasks, and %v without", with, without)
-	if with != 0 || without < 59*time.Second {
-		t.Error("want no wait with it, and at least one pause without")
+func TestTasksOfPausedHostsHoldUpNobody(t *testing.T) {
+	byDefault, hard := waitBehindPausedHosts(t, 0), waitBehindPausedHosts(t, hostmap.DefaultGlobal)
+	t.Logf("the healthy host waits %v by default, and %v under MaxTasks", byDefault, hard)
+	if byDefault != 0 || hard < 59*time.Second {
+		t.Error("want no wait by default, and at least one pause under MaxTasks")
 	}
+}
+
+// A redirectingNet takes 100 ms, or 5 s at slow.example, to which it sends each /moved.
+type redirectingNet struct{ peaks testkit.Peaks }
+
+func (n *redirectingNet) RoundTrip(req *http.Request) (*http.Response, error) {
+	defer n.peaks.Enter(req.URL.Host)()
+	time.Sleep(100 * time.Millisecond)
+	resp := &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: http.NoBody, Request: req}
+	if req.URL.Path == "/moved" {
+		resp.StatusCode = http.StatusFound
+		resp.Header.Set("Location", "http://slow.example/")
+	} else if req.URL.Host == "slow.example" {
+		time.Sleep(4900 * time.Millisecond)
+	}
+	return resp, nil
+}
+
+// onRedirectingNet calls run with a task that fetches a URL, and returns the tasks' peaks.
+func onRedirectingNet(t *testing.T, c hostmap.Config, run func(s *site, task func(context.Context, string) (string, error))) *testkit.Peaks {
+	tasks := new(testkit.Peaks)
+	synctest.Test(t, func(t *testing.T) {
+		base, l := new(redirectingNet), testkit.Limiter(t, c)
+		s := &site{T: t, limiter: l, client: &http.Client{Transport: &transport.Transport{Base: base, Limiter: l}}}
+		run(s, func(ctx context.Context, url string) (string, error) {
+			defer tasks.Enter(hostmap.Key(url))()
+			if strings.HasSuffix(url, "/upload") {
+				_, _ = s.fetch(ctx, url)
+				url = "http://slow.example/"
+			}
+			return s.fetch(ctx, url)
+		})
+		base.peaks.Within(t, hostmap.DefaultGlobal, hostmap.DefaultPerHost)
+	})
+	return tasks
+}
+
+func spreadOver(hosts, n int, path func() string) (urls []string) {
+	for i := range n {
+		urls = append(urls, fmt.Sprintf("http://h%d.example/%s", i%hosts, path()))
+	}
+	return urls
+}
+
+func TestOneRedirectTargetHoldsUpNoOtherHost(t *testing.T) {
+	rng := rand.New(rand.NewPCG(0, 0))
+	urls := spreadOver(500, 5000, func() string { return map[bool]string{true: "moved"}[rng.IntN(20) == 0] })
+	type fetch = func(context.Context, string) (string, error)
+	for name, run := range map[string]func(*site, fetch){
+		"Map": func(s *site, task fetch) { hostmap.Map(s.Context(), s.limiter, urls, hostmap.Key, task) },
+		"Stream": func(s *site, task fetch) {
+			for _, r := range hostmap.Stream(s.Context(), s.limiter, 0, slices.Values(urls), hostmap.Key, task) {
+				s.must(r.Err)
+			}
+		},
+		"Queue": func(s *site, task fetch) {
+			q := hostmap.NewQueue(s.Context(), s.limiter, hostmap.Key, task)
+			for _, url := range urls {
+				s.must(q.Add(s.Context(), url))
+			}
+			for _, r := range q.UntilIdle() {
+				s.must(r.Err)
+			}
+		},
+	} {
+		var healthy atomic.Int64 // when the last one ended
+		tasks := onRedirectingNet(t, hostmap.Config{}, func(s *site, task fetch) {
+			began := time.Now()
+			run(s, func(ctx context.Context, url string) (string, error) {
+				text, err := task(ctx, url)
+				if !strings.HasSuffix(url, "moved") {
+					healthy.Store(int64(time.Since(began)))
+				}
+				return text, err
+			})
+		})
+		tasks.Within(t, 300, hostmap.DefaultPerHost)
+		t.Logf("%s: the healthy ones ended after %v", name, time.Duration(healthy.Load()))
+		if time.Duration(healthy.Load()) > 45*time.Second {
+			t.Error("that is too late")
+		}
+	}
+}
+
+func TestHowManyTasksRunWhileTheirRequestsWait(t *testing.T) {
+	for _, c := range []struct {
+		path           string
+		maxTasks, want int
+	}{{"moved", 0, 1000 + hostmap.DefaultGlobal}, {"moved", 30, 30}, {"upload", 0, hostmap.DefaultGlobal}} {
+		urls := spreadOver(1200, 1200, func() string { return c.path })
+		onRedirectingNet(t, hostmap.Config{MaxTasks: c.maxTasks}, func(s *site, task func(context.Context, string) (string, error)) {
+			hostmap.Map(s.Context(), s.limiter, urls, hostmap.Key, task)
+		}).Want(t, c.want, 1)
+	}
+}
+
+// The requests are cancelled, or outlive their tasks. Either way each task counts again once.
+func TestTasksThatWereSetAsideLeaveTheCapAsItWas(t *testing.T) {
+	onRedirectingNet(t, hostmap.Config{}, func(s *site, task func(context.Context, string) (string, error)) {
+		urls := spreadOver(60, 60, func() string { return "" })
+		hostmap.Map(s.Context(), s.limiter, urls, hostmap.Key, func(ctx context.Context, url string) (string, error) {
+			s.limiter.Pause(hostmap.Key(url), time.Minute)
+			go func() { _, _ = s.fetch(context.WithoutCancel(ctx), url) }()
+			ctx, cancel := context.WithTimeout(ctx, time.Second)
+			defer cancel()
+			return s.fetch(ctx, url)
+		})
+		time.Sleep(time.Hour)
+		hostmap.Map(s.Context(), s.limiter, urls, hostmap.Key, task)
+	}).Want(t, hostmap.DefaultGlobal, 1)
 }

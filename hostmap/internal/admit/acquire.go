@@ -44,11 +44,12 @@ func (l *Limiter) acquire(ctx context.Context, key string, since time.Duration, 
 	c := &caller{from: *from, answered: make(chan struct{})}
 	c.ticket.Owner, c.ticket.Since, c.ticket.Cost = c, since, terms.Cost
 	full := l.enqueueCallerLocked(c, ln, terms.Priority)
+	mayBeSetAside := l.trySetAsideLocked(c)
 	l.dispatchAndUnlock(nil)
 	if full != nil {
 		return Slot{}, full
 	}
-	return l.await(ctx, c, key)
+	return l.await(ctx, c, key, mayBeSetAside)
 }
 
 // A caller is a goroutine that waits in Acquire.
@@ -58,6 +59,7 @@ type caller struct {
 	answered chan struct{} // closed once slot or err is set
 	slot     Slot
 	err      error
+	setAside bool // its task, for this wait; guarded by the limiter's lock
 }
 
 func (l *Limiter) enqueueCallerLocked(c *caller, ln *lane, priority int) (full error) {
@@ -89,7 +91,7 @@ func (c *caller) Refuse(r Refusal) {
 // await waits out a race of three: a grant, a refusal by the limiter, and the
 // end of ctx or of a request's QueueTimeout. The last one only withdraws the ticket, so
 // exactly one answer comes in every case.
-func (l *Limiter) await(ctx context.Context, c *caller, key string) (Slot, error) {
+func (l *Limiter) await(ctx context.Context, c *caller, key string, mayBeSetAside bool) (Slot, error) {
 	var timedOut <-chan time.Time
 	if c.from.request != nil && c.from.request.QueueTimeout > 0 {
 		timer := time.NewTimer(c.from.request.QueueTimeout)
@@ -97,13 +99,20 @@ func (l *Limiter) await(ctx context.Context, c *caller, key string) (Slot, error
 		timedOut = timer.C
 	}
 	ended := ctx.Done()
-	if ended != nil || timedOut != nil {
+	for gap, waiting := firstAsideGap, ended != nil || timedOut != nil || mayBeSetAside; waiting; gap = min(2*gap, longestAsideGap) {
+		var tryAside <-chan time.Time
+		if mayBeSetAside {
+			tryAside = time.After(gap)
+		}
+		waiting = false
 		select {
 		case <-c.answered:
 		case <-timedOut:
 			l.Withdraw(&c.ticket, context.DeadlineExceeded)
 		case <-ended:
 			l.Withdraw(&c.ticket, WhyEnded(ctx))
+		case <-tryAside:
+			waiting, mayBeSetAside = true, l.trySetAside(c)
 		}
 	}
 	<-c.answered

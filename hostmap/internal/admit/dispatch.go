@@ -74,6 +74,7 @@ func (l *Limiter) decideLocked(grants []Grant) (d decisions, more bool) {
 // grantLocked starts the lane's best item.
 func (l *Limiter) grantLocked(ln *lane, lease func()) Grant {
 	t, item := l.sched.Pop(ln)
+	l.leftQueueLocked(t)
 	return Grant{Ticket: t, Item: item, Slot: l.startLocked(ln, t.Cost, lease, t.Owner.Source())}
 }
 

@@ -25,7 +25,8 @@ type TryLeases = func(requests []fleet.Request, room map[int]int) []Answer
 
 // An Answer has the function that ends a new lease, or else a denial.
 type Answer struct {
-	Lease func()
+	Lease    func()
+	SetAside func(bool) // may be nil
 	fleet.Denial
 }
 
@@ -118,7 +119,8 @@ func (l *Limiter) answered(b *fleet.Batch[Waiter], answers []Answer, unwanted []
 		}
 		ln := l.fleet.Take(b, i)
 		if ln != nil {
-			d.grants = append(d.grants, l.grantLocked(ln, a.Lease))
+			g := l.grantLocked(ln, a.Lease)
+			g.Slot.state.setLeaseAside, d.grants = a.SetAside, append(d.grants, g)
 		} else {
 			unwanted = append(unwanted, a.Lease)
 		}

@@ -55,6 +55,7 @@ type Limiter struct {
 	spare   []*slot
 	backlog bool // a goroutine is on its way to make more starts, or ring more alarms
 
+	tasksSetAside int
 	interruptions []func() // of requests; each needs a goroutine once the lock is let go
 }
 

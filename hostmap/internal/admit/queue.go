@@ -80,6 +80,7 @@ func (l *Limiter) Withdraw(t *Ticket, cause error) {
 func (l *Limiter) withdrawLocked(t *Ticket, cause error) Refusal {
 	ln := t.Lane()
 	r := Refusal{t, ln.Key(), l.errorLocked(ln, t.Cost, cause)}
+	l.leftQueueLocked(t)
 	if l.fleet != nil {
 		l.fleet.Withdraw(t)
 	} else {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
+	"github.com/hostlimit/hostlimit/internal/activity"
 )
 
 // Report passes on what the slot's host said, unless the slot has been released.
@@ -27,6 +28,10 @@ func (s Slot) Report(f policy.Feedback) {
 	case s.state.use != s.use: // a Release came first
 	case first:
 		s.state.outcome = f.Outcome
+		r, isRequest := s.state.holder.Request.(*activity.Request)
+		if isRequest {
+			f.AskedWait = r.AskedWait
+		}
 		target, paused = l.sched.Report(s.state.lane, f, &s.state.mark)
 	default:
 		s.state.mark.Failed = true

@@ -33,6 +33,10 @@ type tenure struct {
 	holder  standstill.Holder[Waiter]
 	mark    policy.Mark
 	outcome policy.Outcome
+
+	// These are for a task: see aside.go.
+	waitingRequests int
+	setLeaseAside   func(bool) // may be nil
 }
 
 const maxSpareSlots = 256
@@ -102,6 +106,9 @@ func (l *Limiter) freeAndUnlock(s *slot, heir func(Grant) bool) {
 	l.catchUpLocked()
 	if l.fleet != nil {
 		l.fleet.Finishing(s.lane)
+	}
+	if s.waitingRequests > 0 { // it has left a request behind on another goroutine
+		l.setAsideLocked(s, false)
 	}
 	l.finder.Finished(&s.holder)
 	l.sched.Finish(s.lane, &s.mark)

@@ -120,7 +120,12 @@ func (f *Fleet[W]) end(a *ask[W]) {
 // Full reports whether the fleet's last word was that the lane has no room.
 // Until then, those who wait only for an answer do not count as a queue.
 func (f *Fleet[W]) Full(l *sched.Lane[W]) bool {
-	return f.parked[l] != nil || f.parked[l.Group()] != nil || f.level(l.Level()).full
+	return f.HostShut(l) || f.level(l.Level()).full
+}
+
+// HostShut reports whether the fleet's last answer for the lane's key or group was a no.
+func (f *Fleet[W]) HostShut(l *sched.Lane[W]) bool {
+	return f.parked[l] != nil || f.parked[l.Group()] != nil
 }
 
 // Blocks reports whether the fleet's last answer for a cap was a no.

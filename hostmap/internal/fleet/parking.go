@@ -154,12 +154,16 @@ func (f *Fleet[W]) unparkLevel(lv *level[W]) {
 	f.wake(&lv.parking)
 }
 
+// MadeRoom is told that the fleet's global cap for a level has room for one more.
+func (f *Fleet[W]) MadeRoom(level int) {
+	f.levels[level].freed++
+	f.unparkLevel(f.levels[level])
+}
+
 // Finishing is told of a slot that is about to be freed, which makes room in
 // the fleet for its lane, its group and its level.
 func (f *Fleet[W]) Finishing(l *sched.Lane[W]) {
-	lv := f.levels[l.Level()]
-	lv.freed++
-	f.unparkLevel(lv)
+	f.MadeRoom(l.Level())
 	f.outdate(l)
 	gl := l.Group()
 	if gl != nil {

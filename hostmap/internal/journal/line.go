@@ -69,6 +69,9 @@ func (l Line) Write(logger *slog.Logger, epoch time.Time) {
 		attrs = append(attrs, slog.Int("cap", l.Limit))
 	case l.Topic == policy.LongPause, l.Topic == policy.QuotaSpent:
 		attrs = append(attrs, slog.Time("until", epoch.Add(l.Until).Round(0)), slog.Duration("for", (l.Until-l.at).Round(time.Second)))
+		if l.AskedWait > 0 {
+			attrs = append(attrs, slog.Duration("server_asked_for", l.AskedWait.Round(time.Second)))
+		}
 	}
 	logger.LogAttrs(ctx, w.level, "hostlimit: "+text, attrs...)
 }

@@ -24,6 +24,8 @@ type Feedback struct {
 	CostReset                         time.Duration
 
 	Failed, BackOff, WholeGroup bool
+
+	AskedWait time.Duration // for the log, if the wait in this feedback was shortened
 }
 
 func (f Feedback) requests() word { return word{f.Remaining, f.Refill, f.Reset} }

@@ -37,3 +37,7 @@ func (s *Scheduler[W]) Blocks(c Cap[W]) bool {
 func (s *Scheduler[W]) Delayed(l *Lane[W]) bool {
 	return l != nil && s.verdict(l, l.NextCost()).Until > 0
 }
+
+// HostShut reports whether the lane's last waiter waits for its key or its group, and not
+// just for the level's cap.
+func (s *Scheduler[W]) HostShut(l *Lane[W]) bool { return s.hostRoom(l, l.NextCost()) < l.Waiting }

@@ -48,7 +48,9 @@ func (s *Scheduler[W]) Report(l *Lane[W], f policy.Feedback, m *policy.Mark) (t 
 		g.managed.Pause(s.now, paused)
 		t = g.target()
 	}
+	s.askedWait = f.AskedWait
 	s.review(l.host)
+	s.askedWait = 0
 	return t, paused
 }
 

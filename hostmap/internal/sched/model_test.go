@@ -67,9 +67,9 @@ type item struct {
 	request             *request
 
 	// For one that runs.
-	mark                *policy.Mark
-	since               policy.Time
-	reported, toldQuota bool
+	mark                       *policy.Mark
+	since                      policy.Time
+	reported, toldQuota, aside bool
 }
 
 func newModel(cfg sched.Config) *model {
@@ -107,7 +107,9 @@ func (m *model) hostOpen(p place) bool {
 	return m.roomFor(p, it.cost, it.borrower) > 0
 }
 
-func (m *model) levelRoom(level int) int { return m.levelLimit(level) - count(m.running, on(level)) }
+func (m *model) levelRoom(level int) int {
+	return m.levelLimit(level) - count(m.running, func(it item) bool { return it.level == level && !it.aside })
+}
 
 func (m *model) levelLimit(level int) int {
 	if level > 0 && m.cfg.MaxTasks > 0 {

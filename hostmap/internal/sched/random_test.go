@@ -66,7 +66,7 @@ func runScript(t *testing.T, mode string, seed uint64) *script {
 	if x.features {
 		cfg.Order, cfg.Interval = sched.Order(rng.IntN(4)), time.Duration(rng.IntN(2)*rng.IntN(6))*tick
 		cfg.Burst, cfg.MaxTasks = rng.IntN(4), rng.IntN(2)*rng.IntN(12)
-		events = append(events, x.advance, x.advance, x.advance, x.setRule, x.setPattern, x.setLimits, x.pause, x.resume, x.refund, x.report, x.report)
+		events = append(events, x.advance, x.advance, x.advance, x.setRule, x.setPattern, x.setLimits, x.pause, x.resume, x.refund, x.report, x.report, x.setAside)
 	}
 	if strings.HasSuffix(mode, "streaks") {
 		cfg.GiveUpAfter, x.keys = time.Duration(1+rng.IntN(8))*time.Second/2, x.keys[:2]
@@ -178,6 +178,9 @@ func (x *script) finish() {
 	i := x.rng.IntN(len(x.m.running))
 	it := x.m.running[i]
 	lane := x.s.Lane(it.level, it.key)
+	if it.aside {
+		x.s.SetAside(it.level, -1)
+	}
 	x.m.finish(i)
 	if x.fleet != nil {
 		x.fleet.Finishing(lane)
@@ -187,6 +190,18 @@ func (x *script) finish() {
 		x.finder.Finished(&it.request.holder)
 	}
 	x.s.Finish(lane, it.mark)
+}
+
+// setAside has a running task stop counting against its level, or count again.
+func (x *script) setAside() {
+	if len(x.m.running) == 0 {
+		return
+	}
+	it := &x.m.running[x.rng.IntN(len(x.m.running))]
+	if it.level > 0 {
+		it.aside = !it.aside
+		x.s.SetAside(it.level, map[bool]int{true: 1, false: -1}[it.aside])
+	}
 }
 
 func (x *script) withdraw() {

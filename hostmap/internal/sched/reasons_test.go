@@ -58,7 +58,10 @@ func (m *model) why(key string) policy.Wait {
 			continue
 		}
 		if isGroup(key) {
-			return longest(m.ownWaits(p, 1))
+			if len(m.ownWaits(p, 1)) > 0 || level == m.deepestWaiting(key) {
+				return longest(m.ownWaits(p, 1))
+			}
+			continue
 		}
 		all := m.ownWaits(p, first.cost)
 		if first.group != "" {
@@ -72,6 +75,15 @@ func (m *model) why(key string) policy.Wait {
 		return longest(all)
 	}
 	return longest(m.ownWaits(place{0, key}, 1))
+}
+
+func (m *model) deepestWaiting(key string) (level int) {
+	for _, it := range m.waiting {
+		if it.group == key {
+			level = max(level, it.level)
+		}
+	}
+	return level
 }
 
 func (m *model) spentUntil(key string) policy.Time {

@@ -10,6 +10,7 @@ package sched
 import (
 	"cmp"
 	"math"
+	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap/internal/heap"
 	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
@@ -44,17 +45,18 @@ type Scheduler[W any] struct {
 	alarms                    heap.Heap[*host[W]]
 	now                       policy.Time
 	nextSeq                   int64
-	listener                  func(News)  // may be nil
-	groupMark                 policy.Mark // which a group's policies never read
+	listener                  func(News)    // may be nil
+	askedWait                 time.Duration // of the Report that is under way, for its news
+	groupMark                 policy.Mark   // which a group's policies never read
 }
 
 // A level is one set of counts under the full caps.
 type level[W any] struct {
 	Counts
-	number     int
-	lent       int // of the running slots
-	ready      heap.Heap[*Lane[W]]
-	incomplete []int64 // intakes whose tickets are still being queued
+	number      int
+	lent, aside int // of the running slots; those that are set aside do not count against the cap
+	ready       heap.Heap[*Lane[W]]
+	incomplete  []int64 // intakes whose tickets are still being queued
 
 	asleep     heap.Heap[*Lane[W]] // lanes that time may open, by that time
 	bestAsleep heap.Rank           // none of those will wake with a better rank
@@ -94,7 +96,15 @@ func (s *Scheduler[W]) LevelLimit(number int) int {
 // LevelRoom returns how many more the global cap lets start on a level that has
 // been used.
 func (s *Scheduler[W]) LevelRoom(number int) int {
-	return s.LevelLimit(number) - s.levels[number].Running
+	lv := s.levels[number]
+	return s.LevelLimit(number) - (lv.Running - lv.aside)
+}
+
+// SetAside has n more of a level's running slots count against their hosts alone, or
+// fewer if n is negative.
+func (s *Scheduler[W]) SetAside(number, n int) {
+	s.levels[number].aside += n
+	s.Touch(number)
 }
 
 // LevelWaiting returns how many items wait on a level that has been used.
@@ -147,7 +157,7 @@ func (s *Scheduler[W]) Next() *Lane[W] {
 
 // hasRoom takes a level with a ready lane.
 func (s *Scheduler[W]) hasRoom(lv *level[W]) bool {
-	return lv.Running < s.LevelLimit(lv.number) || lv.lent > 0 && s.LevelRoomFor(lv.best()) > 0
+	return s.LevelRoom(lv.number) > 0 || lv.lent > 0 && s.LevelRoomFor(lv.best()) > 0
 }
 
 // SkipLevel has Next pass over the level of the lane that it just returned,
@@ -158,7 +168,7 @@ func (s *Scheduler[W]) SkipLevel() { s.firstTouched++ }
 // and would pass nobody.
 func (s *Scheduler[W]) CanStart(l *Lane[W], cost int) bool {
 	lv := l.level
-	return lv.Running < s.LevelLimit(lv.number) && len(lv.ready) == 0 && !lv.oversleeps(s.now) &&
+	return s.LevelRoom(lv.number) > 0 && len(lv.ready) == 0 && !lv.oversleeps(s.now) &&
 		l.Waiting == 0 && s.hostRoom(l, cost) > 0
 }
 

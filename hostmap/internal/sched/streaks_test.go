@@ -97,8 +97,12 @@ func (m *model) heard(it item, o policy.Outcome) {
 }
 
 // try returns the waiter that was taken in place of best, the first in line for a
-// host that is down. Any of the same place will do that costs no more.
+// host that is down. Any of the same place will do that costs no more, except under a
+// cap of one.
 func (m *model) try(best item, ticket, index int) item {
+	if m.limit(best.key) == 1 || best.group != "" && m.limit(best.group) == 1 || m.levelLimit(best.level) == 1 {
+		return best
+	}
 	for _, it := range m.waiting {
 		if it.place == best.place && it.ticket == ticket && it.index == index && max(it.cost, 1) <= max(best.cost, 1) {
 			return it

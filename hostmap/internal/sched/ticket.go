@@ -67,10 +67,17 @@ const (
 // the best one, unless the host's verdict names another place.
 func (s *Scheduler[W]) Pop(l *Lane[W]) (t *Ticket[W], item int) {
 	t, skip := l.queue[0].Of, 0
-	if s.settings.GiveUpAfter > 0 && !l.borrows() {
+	if s.settings.GiveUpAfter > 0 && !l.borrows() && !s.oneAtATime(l) {
 		t, skip = l.near(s.verdict(l, 0).Place)
 	}
 	return t, t.take(skip)
+}
+
+// oneAtATime reports whether the user has given the lane a cap of one, which keeps its
+// items in order.
+func (s *Scheduler[W]) oneAtATime(l *Lane[W]) bool {
+	gl := l.Group()
+	return l.Policy().Limits().Limit == 1 || gl != nil && gl.Policy().Limits().Limit == 1 || s.LevelLimit(l.Level()) == 1
 }
 
 // near finds an item at about that place in the order of arrival. A heap is not

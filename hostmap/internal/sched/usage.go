@@ -50,9 +50,8 @@ func (s *Scheduler[W]) usages(t *table[W], now policy.Time) iter.Seq2[string, Us
 			inUse := h.hasWork() || m != nil && (m.Pinned() || m.Due(now) != policy.Never)
 			v := s.verdictAt(h, now, h.requests())
 			u := Usage{Limit: v.Limit, Status: v.Status}
-			first := h.firstWaiting()
-			if first != nil {
-				u.Wait = s.Why(first, now, first.NextCost())
+			if h.firstWaiting() != nil {
+				u.Wait = s.whyFirst(h, now)
 			}
 			if h.isGroup && u.Limit == math.MaxInt {
 				u.Limit = 0

@@ -1,6 +1,11 @@
 package sched
 
-import "github.com/hostlimit/hostlimit/hostmap/internal/policy"
+import (
+	"math"
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
+)
 
 // Why returns what holds back a start of this cost on a lane, as things stand at now,
 // which may lie after the last Advance. It is no wait if only a fleet could.
@@ -15,6 +20,22 @@ func (s *Scheduler[W]) Why(l *Lane[W], now policy.Time, cost int) policy.Wait {
 	}
 	if !l.host.isGroup && s.LevelRoomFor(l) <= 0 {
 		w = w.Or(policy.Wait{Reason: policy.GlobalFull})
+	}
+	return w
+}
+
+// whyFirst returns why a host's outermost waiter waits. A group may hold back only the
+// waiters of a deeper level, so it gives the outermost level's reason that it has.
+func (s *Scheduler[W]) whyFirst(h *host[W], now policy.Time) (w policy.Wait) {
+	outermost := math.MaxInt
+	for l := range h.lanes {
+		if l.Waiting == 0 || l.Level() > outermost {
+			continue
+		}
+		why := s.Why(l, now, l.NextCost())
+		if !h.isGroup || why.Reason != policy.NoReason {
+			w, outermost = why, l.Level()
+		}
 	}
 	return w
 }
@@ -43,8 +64,9 @@ func (h *host[W]) firstWaiting() (first *Lane[W]) {
 type News struct {
 	Topic policy.Topic
 	Target
-	Until policy.Time // of a pause or a spent quota
-	Limit int
+	Until     policy.Time // of a pause or a spent quota
+	Limit     int
+	AskedWait time.Duration // by the server, if Until is sooner
 }
 
 // Listen has tell called with all news, during the event that brings it.
@@ -57,6 +79,6 @@ func (s *Scheduler[W]) tellNews(h *host[W]) {
 		d.Cost = first.NextCost()
 	}
 	h.managed.News(s.now, d, func(topic policy.Topic, v policy.Verdict) {
-		s.listener(News{topic, h.target(), max(v.PausedUntil, v.SpentUntil), v.Limit})
+		s.listener(News{topic, h.target(), max(v.PausedUntil, v.SpentUntil), v.Limit, s.askedWait})
 	})
 }

@@ -79,10 +79,10 @@ func (c *crew) ended() error {
 	switch {
 	case c.parent.Err() != nil:
 		return admit.WhyEnded(c.parent)
-	case c.ctx.Err() != nil:
-		return admit.WhyEnded(c.ctx)
 	case c.windingDown.Load():
 		return errClosed
+	case c.ctx.Err() != nil:
+		return admit.WhyEnded(c.ctx)
 	}
 	return nil
 }

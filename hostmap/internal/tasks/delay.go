@@ -80,6 +80,8 @@ func (p *pipeline[T, R]) ring() {
 		d.waiting[0], d.waiting[last] = d.waiting[last], delay[T, R]{}
 		d.waiting = d.waiting[:last]
 		heap.Fix(&d.waiting, 0)
+		p.added.remove(first.entry) // to keep that list in the order of joining
+		p.added.push(first.entry)
 		p.mu.Unlock()
 		_ = p.enqueue(first.entry, first.address, false) // only a bounded one can fail
 		p.mu.Lock()

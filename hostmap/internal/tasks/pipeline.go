@@ -3,6 +3,7 @@ package tasks
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap/internal/admit"
 )
@@ -22,6 +23,11 @@ type pipeline[T, R any] struct {
 	changed sync.Cond // what the loop waits for
 	count   int       // entries in the three lists
 	closed  bool      // no entry will be added
+
+	// A stream's input may be busy making an item when the context ends.
+	pulling   bool        // the input has control, and so may be blocked
+	grace     *time.Timer // nil until the loop has had to wait for it
+	graceEnds time.Time
 
 	// An entry joins added. If the pipeline is ordered, it is yielded from there.
 	// If not, it moves to finished when it is settled, or to leaving when it is
@@ -101,7 +107,7 @@ func (p *pipeline[T, R]) nextLocked(untilIdle bool) *entry[T, R] {
 			p.count--
 			return e
 		}
-		if p.count == 0 && (untilIdle || p.closed || p.ctx.Err() != nil) {
+		if p.count == 0 && (untilIdle || p.closed || p.ctx.Err() != nil && !p.awaitsInputLocked()) {
 			break
 		}
 		p.changed.Wait()
@@ -110,6 +116,18 @@ func (p *pipeline[T, R]) nextLocked(untilIdle bool) *entry[T, R] {
 	// either it was counted above, or it is turned away.
 	p.closed = true
 	return nil
+}
+
+// inputGrace is how long a stream whose context has ended waits for an item that its input
+// is making. A longer time would delay the end of a stream whose input is blocked for good.
+const inputGrace = time.Second
+
+func (p *pipeline[T, R]) awaitsInputLocked() bool {
+	if p.pulling && p.grace == nil {
+		p.graceEnds = time.Now().Add(inputGrace)
+		p.grace = time.AfterFunc(inputGrace, p.wake)
+	}
+	return p.pulling && time.Now().Before(p.graceEnds)
 }
 
 // drain yields what next returns, and leaves nothing running however the loop

@@ -97,7 +97,20 @@ func (q *Queue[T, R]) Loop(untilIdle bool, yield func(T, R, error) bool) {
 
 // Close refuses what waits, and lets what runs finish.
 func (q *Queue[T, R]) Close() {
-	q.windingDown.Store(true)
+	first := !q.windingDown.Swap(true)
 	q.close()
 	q.stopIfEnded()
+	if first && !q.looped.Load() {
+		go q.detach()
+	}
+}
+
+// detach ends the tasks' context once they have all returned, or the caller's context would
+// keep the queue in memory. A loop that has begun meanwhile does that itself, and one that
+// begins later still gets every result.
+func (q *Queue[T, R]) detach() {
+	q.unsettled.Wait()
+	if !q.looped.Load() {
+		q.cancel()
+	}
 }

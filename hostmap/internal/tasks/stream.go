@@ -34,9 +34,7 @@ type feed[T, R any] struct {
 	stream Stream[T, R]
 	puller sync.WaitGroup
 
-	// These are guarded by pipeline.mu.
-	roomMade sync.Cond
-	pulling  bool // the input has control, and so may be blocked
+	roomMade sync.Cond // on pipeline.mu
 }
 
 func (f *feed[T, R]) pull() {
@@ -102,6 +100,9 @@ func (f *feed[T, R]) stopInput() {
 	f.closed = true
 	f.roomMade.Signal()
 	pulling := f.pulling
+	if f.grace != nil {
+		f.grace.Stop()
+	}
 	f.mu.Unlock()
 	if !pulling {
 		f.puller.Wait()

@@ -12,6 +12,14 @@ import (
 // hostKey returns the canonical form of an unescaped host and port, or "" if
 // they name no host. For canonical input it returns a part of that input.
 func hostKey(scheme, hostport string) string {
+	key := canonicalHost(scheme, hostport)
+	if len(key) > maxKey || strings.Contains(key, "=") { // no real host is so, but a token may be
+		return digest("//" + key)
+	}
+	return key
+}
+
+func canonicalHost(scheme, hostport string) string {
 	name, port := splitPort(hostport)
 	key := canonicalName(name)
 	if key == "" || scheme == "file" && key == "localhost" {

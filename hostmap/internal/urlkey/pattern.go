@@ -7,9 +7,19 @@ import (
 	"strings"
 )
 
-// ParsePattern returns the key of the host that a pattern names. If the pattern
+// ParsePattern returns the keys of the host that a pattern names. If the pattern
 // begins with "*.", it returns the domain after that, and subdomains is true.
-func ParsePattern(pattern string) (key string, subdomains bool, err error) {
+func ParsePattern(pattern string) (keys []string, subdomains bool, err error) {
+	key, subdomains, err := parseAsURL(pattern)
+	// With no scheme, port 80 may well be meant for http, whose keys leave it out.
+	name, isHTTP := strings.CutSuffix(key, ":80")
+	if isHTTP && !strings.Contains(pattern, "://") {
+		return []string{key, name}, subdomains, err
+	}
+	return []string{key}, subdomains, err
+}
+
+func parseAsURL(pattern string) (key string, subdomains bool, err error) {
 	scheme, rest, hasScheme := strings.Cut(strings.TrimSpace(pattern), "://")
 	if !hasScheme {
 		scheme, rest = "https", strings.TrimPrefix(scheme, "//")
@@ -27,7 +37,7 @@ func ParsePattern(pattern string) (key string, subdomains bool, err error) {
 	if err != nil {
 		return "", false, errNoHost
 	}
-	key = hostKey(u.Scheme, u.Host)
+	key = canonicalHost(u.Scheme, u.Host)
 	name, port := splitPort(key)
 	_, portErr := strconv.ParseUint(port, 10, 16)
 	switch {

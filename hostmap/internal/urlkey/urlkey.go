@@ -2,6 +2,8 @@
 package urlkey
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"net/url"
 	"strconv"
 	"strings"
@@ -13,17 +15,47 @@ func Of(rawURL string) string {
 	s := strings.TrimFunc(rawURL, func(r rune) bool { return r <= ' ' || unicode.IsSpace(r) })
 	scheme, authority := splitURL(s)
 	if authority == "" && s == rawURL {
-		return s
+		return ownKey(s)
 	}
-	if key := hostKey(scheme, unescapeHost(authority[strings.LastIndexByte(authority, '@')+1:])); key != "" {
+	key := hostKey(scheme, unescapeHost(authority[strings.LastIndexByte(authority, '@')+1:]))
+	// In http://me:pass/word@example.org, what seems to be a host and a port is neither.
+	if key != "" && (!hasBadPort(key) || strings.Count(s, "@") == strings.Count(authority, "@")) {
 		return key
 	}
 	// In file://localhost/, http://:80/ and a host of Unicode spaces, net/url
 	// sees a host and the standard sees none. Spell them as OfURL must.
-	if u, err := url.Parse(rawURL); err == nil && u.Host != "" {
-		return u.String()
+	u, err := url.Parse(rawURL)
+	if err == nil && u.Host != "" {
+		return OfURL(u)
 	}
-	return s
+	return ownKey(s)
+}
+
+// maxKey is above any name in DNS with its port.
+const maxKey = 260
+
+// ownKey returns the key of a string that names no host. That is the string itself, unless
+// it may hold a password or a token, which must not reach errors, logs or a shared store.
+func ownKey(s string) string {
+	if len(s) <= 256 && !strings.ContainsAny(s, "@?=") {
+		return s
+	}
+	return digest(s)
+}
+
+// digest keeps the scheme of s, if it has one of a likely length, and hides the rest.
+func digest(s string) string {
+	sum := sha256.Sum256([]byte(s))
+	scheme, _ := cutScheme(s)
+	if scheme == "" || len(scheme) > 32 {
+		return fmt.Sprintf("#%x", sum[:8])
+	}
+	return fmt.Sprintf("%s:#%x", scheme, sum[:8])
+}
+
+func hasBadPort(key string) bool {
+	name, _ := splitPort(key)
+	return strings.Contains(name, ":") && name[0] != '['
 }
 
 // OfURL returns the key of a parsed URL, which may be nil.
@@ -34,10 +66,11 @@ func OfURL(u *url.URL) string {
 	if u.Host == "" {
 		return Of(u.String())
 	}
-	if key := hostKey(strings.ToLower(u.Scheme), u.Host); key != "" {
+	key := hostKey(strings.ToLower(u.Scheme), u.Host)
+	if key != "" {
 		return key
 	}
-	return u.String()
+	return ownKey(u.String())
 }
 
 // splitURL returns the scheme of s in lower case, and its authority. Either
