@@ -114,7 +114,8 @@ type LeaseReply struct {
 
 	// SetAside, which may be nil, takes a task's lease out of the fleet's global count, or
 	// with false puts it back. The lease stays under its host's and its group's caps. Like
-	// Release, it should only note the change for the next round trip.
+	// Release, it should only note the change for the next round trip. It is used only
+	// with a [Batcher], and never after Release.
 	SetAside func(aside bool)
 
 	// RetryIn is how long to wait before asking again for this host. FleetFull says

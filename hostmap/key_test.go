@@ -119,7 +119,8 @@ func TestKeysHoldNoSecrets(t *testing.T) {
 	for pattern, prefix := range map[string]string{
 		"me:%s@example.org/x": "me:#", "http://me:%s@/x": "http:#", "postgres:///db?password=%s": "postgres:#",
 		"http://me:%s/x@example.org/": "http:#", "mailto:%s@example.org": "mailto:#", "/a?%s": "#", "file://localhost/a?%s": "file:#",
-		"a.token=%s": "#", "data:text/plain,%s" + long: "data:#", "http://%s" + long: "#", long + "%s:": "#",
+		"a.token=%s": "#", "apikey%s:x@example.org/": "#", "http://me:%s%%40example.org/": "#", "http://[me:%s/x@example.org": "http:#",
+		"data:text/plain,%s" + long: "data:#", "http://%s" + long: "#", long + "%s:": "#",
 	} {
 		raw := fmt.Sprintf(pattern, "secret")
 		key := hostmap.Key(raw)

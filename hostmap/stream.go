@@ -23,15 +23,16 @@ const defaultWindow = 10_000
 //
 // When ctx ends, Stream stops reading, and yields the items that it has already
 // received. Those that had not started come with [ErrNotAdmitted]. So does an item
-// that the input is still making, for which Stream waits up to a second. Check ctx.Err() after the loop, to tell a cancellation
-// from the end of the input.
+// that the input is still making, for which Stream waits up to a second. Check
+// ctx.Err() after the loop, to tell a cancellation from the end of the input.
 //
 // Leaving the loop early cancels the running tasks and waits for them. The items
 // that have not been yielded are dropped.
 //
 // In both cases, Stream stops an input that is waiting in its yield, and waits for
-// its deferred calls. It waits no longer for an input that is blocked, or busy
-// making its next item. Such an input is stopped only when it next yields, and
+// its deferred calls. Beyond that second, it does not wait for an input that is
+// blocked, or busy making its next item. Such an input is stopped only when it
+// next yields, and
 // what it delivers after the loop has ended, an item or a panic, is dropped. So an
 // input that can block, another Stream included, should watch a context that ends
 // with the loop.

@@ -30,10 +30,10 @@ type flight struct {
 	body body
 
 	freed, ended  atomic.Bool
-	uploading     atomic.Bool                      // the request's body has been read in part, and is open
-	inner         atomic.Pointer[hostmap.Feedback] // what a nested Transport read in the response
-	innerReleased atomic.Bool                      // that one would have freed the slot at the headers
-	panicked      atomic.Pointer[error]            // see keepPanic
+	uploading     atomic.Bool             // the request's body has been read in part, and is open
+	inner         atomic.Pointer[reading] // what a nested Transport read in the response
+	innerReleased atomic.Bool             // that one would have freed the slot at the headers
+	panicked      atomic.Pointer[error]   // see keepPanic
 }
 
 // start returns a copy of the request to send in its place.

@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap"
 )
@@ -45,17 +46,24 @@ func (f *flight) isOuters() bool { return f.outer != nil && *f.req.URL == *f.out
 
 // report tells the limiter how the request went.
 func (f *flight) report(t *Transport, asked hostmap.Feedback) {
-	reads, inner, bounded := t.Feedback != nil || t.MaxRetryAfter > 0, f.inner.Load(), t.bounded(asked)
+	reads, inner := t.Feedback != nil || t.MaxRetryAfter > 0, f.inner.Load()
+	r := reading{bounded: t.bounded(asked)}
+	r.askedWait = askedWait(asked, r.bounded)
 	switch {
 	case reads && f.isOuters():
-		passed := bounded
+		passed := r
 		f.outer.inner.Store(&passed)
 	case !reads && inner != nil:
-		f.slot.Report(*inner)
-	default:
-		f.activity.AskedWait = askedWait(asked, bounded)
-		f.slot.Report(bounded)
+		r = *inner
 	}
+	f.activity.AskedWait = r.askedWait
+	f.slot.Report(r.bounded)
+}
+
+// A reading is what a Transport has made of a response or an error.
+type reading struct {
+	bounded   hostmap.Feedback
+	askedWait time.Duration
 }
 
 // callersRequest returns what the caller should find in Response.Request, where the base

@@ -70,9 +70,6 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 }
 
 func checkAll(ctx context.Context, config hostmap.Config, timeout time.Duration, in *linkfile.Input, stdout, stderr io.Writer) int {
-	// Tasks get more room than requests, so that links which redirect to one
-	// paused host cannot use it all up and hold up other hosts.
-	config.MaxTasks = max(config.Global, 1000)
 	config.MaxPause = maxPause
 	limiter := hostmap.NewLimiter(config)
 	c := newChecker(limiter, timeout)

@@ -67,7 +67,7 @@ func run(ctx context.Context, outbox string, retryIn time.Duration, out io.Write
 	defer os.Remove(rest.Name())
 	send(ctx, events, retryIn, out)
 
-	// Save in the file's order. Close yields an event under retry after later ones.
+	// Save in the file's order. The queue yields a post that was under way after later events.
 	var lines []string
 	for _, e := range events {
 		if !e.delivered {
@@ -114,7 +114,7 @@ func send(ctx context.Context, events []*event, retryIn time.Duration, out io.Wr
 		// Add it while this task still holds the endpoint's slot, ahead of the later events.
 		limiter.Pause(e.URL, retryIn<<e.retries)
 		e.retries++
-		return fmt.Sprint("will retry: ", err), q.Add(hostmap.WithPriority(ctx, 1), e)
+		return fmt.Sprint("will retry: ", err), q.AddAfter(hostmap.WithPriority(ctx, 1), e, 0)
 	}
 	// When ctx ends, the posts that are under way finish, and no others start.
 	q = hostmap.NewQueue(context.WithoutCancel(ctx), limiter, func(e *event) string { return e.URL }, deliver)

@@ -58,7 +58,8 @@ type Options struct {
 	OnError func(error) `json:"-"`
 
 	// MaxTasks is how many tasks all the processes together may run, on each of their
-	// levels, as [hostmap.Config.MaxTasks] is for one. Zero or less means Global.
+	// levels. Zero or less means Global. Tasks that a limiter sets aside are not
+	// counted: see [hostmap.Config.MaxTasks].
 	MaxTasks int
 
 	// MaxOutage is how long work waits for an unreachable server before it is refused.

@@ -243,3 +243,21 @@ func TestTasksThatWereSetAsideLeaveTheCapAsItWas(t *testing.T) {
 		hostmap.Map(s.Context(), s.limiter, urls, hostmap.Key, task)
 	}).Want(t, hostmap.DefaultGlobal, 1)
 }
+
+func TestSettingTasksAsideFailsNoRequest(t *testing.T) {
+	urls := spreadOver(200, 200, func() string { return "moved" })
+	for _, limit := range []string{"QueueTimeout", "Client.Timeout", "MaxWaiting"} {
+		c := hostmap.Config{MaxWaiting: map[string]int{"MaxWaiting": 50}[limit]}
+		onRedirectingNet(t, c, func(s *site, task func(context.Context, string) (string, error)) {
+			switch limit {
+			case "QueueTimeout":
+				s.client.Transport.(*transport.Transport).QueueTimeout = time.Minute
+			case "Client.Timeout":
+				s.client.Timeout = time.Minute
+			}
+			for _, r := range hostmap.Map(s.Context(), s.limiter, urls, hostmap.Key, task) {
+				s.must(r.Err)
+			}
+		})
+	}
+}

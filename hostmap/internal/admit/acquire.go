@@ -15,7 +15,8 @@ func (l *Limiter) Acquire(ctx context.Context, key string) (Slot, error) {
 	r, isRequest := ctx.(*activity.Request)
 	if isRequest {
 		ctx, r.Limiter = r.Context, l
-		from.request, from.task = r, l.taskOf(ctx).slot
+		task := l.taskOf(ctx)
+		from.request, from.task, from.hurried = r, task.slot, r.Redirected && hasOwnLimit(r, task)
 	}
 	s, err := l.acquire(ctx, key, since, &from)
 	if err != nil {

@@ -1,6 +1,10 @@
 package admit
 
-import "time"
+import (
+	"time"
+
+	"github.com/hostlimit/hostlimit/internal/activity"
+)
 
 // A task keeps its slot while its request waits. So twenty tasks that were redirected to
 // one slow host would stop all others. Such a task is set aside: it keeps its host's slot,
@@ -22,8 +26,16 @@ const (
 // a later try could succeed where this one did not.
 func (l *Limiter) trySetAsideLocked(c *caller) (tryAgain bool) {
 	ln, task := c.ticket.Lane(), c.from.task
-	if ln == nil || !task.heldLocked() || l.cfg.Sched.MaxTasks > 0 || !c.from.request.Redirected && ln.Key() != task.Key() {
+	if ln == nil || !task.heldLocked() || l.cfg.Sched.MaxTasks > 0 {
 		return false
+	}
+	// Each task that takes this one's place may add to the queue at a redirect's target. That
+	// must not make a request run out of time, or find the queue full.
+	if ln.Key() != task.Key() && (!c.from.request.Redirected || c.from.hurried) {
+		return false
+	}
+	if ln.Key() != task.Key() && l.cfg.MaxWaiting > 0 && ln.Waiting+l.sched.LevelLimit(1) > l.cfg.MaxWaiting {
+		return true
 	}
 	waitsForHost := l.sched.HostShut(ln) || l.fleet != nil && l.fleet.HostShut(ln)
 	if !waitsForHost || task.state.waitingRequests == 0 && l.tasksSetAside == maxSetAside {
@@ -35,6 +47,16 @@ func (l *Limiter) trySetAsideLocked(c *caller) (tryAgain bool) {
 		l.setAsideLocked(task.state, true)
 	}
 	return false
+}
+
+// hasOwnLimit reports whether a request's wait is bounded sooner than its task is.
+func hasOwnLimit(r *activity.Request, task taskContext) bool {
+	if task.Context == nil {
+		return false
+	}
+	own, hasOwn := r.Deadline()
+	tasks, _ := task.Deadline()
+	return r.QueueTimeout > 0 || hasOwn && !own.Equal(tasks)
 }
 
 func (l *Limiter) trySetAside(c *caller) (tryAgain bool) {

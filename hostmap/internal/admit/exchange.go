@@ -120,7 +120,10 @@ func (l *Limiter) answered(b *fleet.Batch[Waiter], answers []Answer, unwanted []
 		ln := l.fleet.Take(b, i)
 		if ln != nil {
 			g := l.grantLocked(ln, a.Lease)
-			g.Slot.state.setLeaseAside, d.grants = a.SetAside, append(d.grants, g)
+			d.grants = append(d.grants, g)
+			if l.batches { // or else its calls could overtake each other, and the Release
+				g.Slot.state.setLeaseAside = a.SetAside
+			}
 		} else {
 			unwanted = append(unwanted, a.Lease)
 		}

@@ -12,6 +12,7 @@ type Source struct {
 	origin  *Origin           // nil without a logger
 	task    Slot              // of the task that asked, if any
 	request *activity.Request // nil unless the transport asked
+	hurried bool              // that request has a time limit that its task has not
 }
 
 // SourceOf returns the source of the tasks that its caller starts under ctx, and

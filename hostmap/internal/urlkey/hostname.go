@@ -13,7 +13,7 @@ import (
 // they name no host. For canonical input it returns a part of that input.
 func hostKey(scheme, hostport string) string {
 	key := canonicalHost(scheme, hostport)
-	if len(key) > maxKey || strings.Contains(key, "=") { // no real host is so, but a token may be
+	if len(key) > maxKey || strings.ContainsAny(key, "=@") { // no real host is so, but a token may be
 		return digest("//" + key)
 	}
 	return key

@@ -43,11 +43,12 @@ func ownKey(s string) string {
 	return digest(s)
 }
 
-// digest keeps the scheme of s, if it has one of a likely length, and hides the rest.
+// digest keeps the scheme of s, and hides the rest. What is too long for a scheme is more
+// likely a token, as in KEY:x@example.org.
 func digest(s string) string {
 	sum := sha256.Sum256([]byte(s))
 	scheme, _ := cutScheme(s)
-	if scheme == "" || len(scheme) > 32 {
+	if scheme == "" || len(scheme) > 10 {
 		return fmt.Sprintf("#%x", sum[:8])
 	}
 	return fmt.Sprintf("%s:#%x", scheme, sum[:8])
@@ -55,7 +56,7 @@ func digest(s string) string {
 
 func hasBadPort(key string) bool {
 	name, _ := splitPort(key)
-	return strings.Contains(name, ":") && name[0] != '['
+	return strings.Contains(name, ":") && !strings.HasSuffix(name, "]")
 }
 
 // OfURL returns the key of a parsed URL, which may be nil.
