@@ -22,12 +22,12 @@ type Feedback struct {
 	// requests in the next Reset. They count only if Reset is positive and
 	// Remaining is not negative.
 	//
-	// Nothing is slowed until the quota runs out. Answers can come out of order, so
-	// the lowest Remaining that was reported holds until its Reset has passed.
-	// Another request starts only while fewer than that many are unanswered. A slot
-	// that is released without reporting a quota counts as one request spent. After
-	// the reset, until an answer says more, the new quota is taken to be as large as
-	// the last. That size is remembered for half a minute.
+	// Answers can come out of order, so only that of a later request can raise what
+	// remains. Another request starts only while fewer than that many are unanswered. A
+	// slot that is released without reporting a quota counts as one request spent. Only
+	// the last few of a quota are slowed, to see whether more comes back before Reset.
+	// After the reset, until an answer says more, the new quota is taken to be as large
+	// as the last. That size is remembered for half a minute.
 	Remaining int
 	Reset     time.Duration
 
@@ -62,7 +62,7 @@ type Feedback struct {
 	// A request starts only if its cost fits beside those of the unanswered ones,
 	// or a bucket has had the time to earn those back. A cost that can never fit waits
 	// for a full quota, and then goes. Work that was given no cost is taken to cost
-	// what the host's recent requests did. If the host rejects a request that seemed
+	// what the host's recent requests did, but always goes while about a tenth is left. If the host rejects a request that seemed
 	// to fit, up to a quarter of the quota is left unspent for a while.
 	CostRemaining, CostRefill int
 	CostReset                 time.Duration

@@ -93,7 +93,7 @@ func TestQuotaOfANewWindowOutlastsTheOld(t *testing.T) {
 func TestTasksThatHaveHadTheirAnswersUseUpNoQuota(t *testing.T) {
 	play(t, hostmap.Config{}, true, func(s *stage) {
 		s.arrive("a1", "a2")
-		answer(s.T, s.l, "a", hostmap.Feedback{Remaining: 1, Reset: time.Hour})
+		answer(s.T, s.l, "a", hostmap.Feedback{Remaining: 1, Reset: time.Minute})
 		s.arrive("a3", "a4")
 		s.want("a1", "a2", "a3")
 	})

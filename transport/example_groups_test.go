@@ -11,18 +11,21 @@ import (
 	"github.com/hostlimit/hostlimit/transport"
 )
 
-// Searches have a quota of their own, as on GitHub, and the host has one cap. If
+// Searches and GraphQL have quotas of their own, as on GitHub, and the host has one cap. If
 // you use Map, give it routeOf as well. With hostmap.Key, searches that wait for
 // their quota would hold all of the host's task slots.
 func ExampleTransport_severalQuotas() {
 	limiter := hostmap.NewLimiter(hostmap.Config{
 		PerHost:   10,                      // for each route
 		GroupRule: hostmap.Rule{Limit: 10}, // for all of a host's routes together
-		Group:     func(key string) string { return strings.TrimSuffix(key, "/search") },
+		Group:     func(key string) string { host, _, _ := strings.Cut(key, "/"); return host },
 	})
 	routeOf := func(link string) string {
-		if u, err := url.Parse(link); err == nil && strings.HasPrefix(u.Path, "/search/") {
-			return hostmap.Key(link) + "/search"
+		u, err := url.Parse(link)
+		for _, route := range []string{"/search/code", "/search/", "/graphql"} {
+			if err == nil && strings.HasPrefix(u.Path, route) {
+				return hostmap.Key(link) + route
+			}
 		}
 		return hostmap.Key(link)
 	}

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"math"
 	"math/bits"
 	"net/http"
 	"time"
@@ -20,12 +19,12 @@ import (
 // Retry-After and its millisecond forms become a pause. A 429 that states neither a
 // wait nor a spent quota pauses its host for a second, with BackOff.
 //
-// The outcome of a 429, 503 or 529 is Overloaded. So is that of a 403, 418 or 420
+// The outcome of a 429, 503 or 529 is Overloaded. So is that of a 403 or 418
 // with a Retry-After, and of a 403 with a spent quota. A proxy's 407 is NoOutcome.
 // Any other response is Served, with Failed for a 403, 500, 502, 504 or 520 to 524.
 //
 // With no response, the outcome is NoOutcome if the caller, a proxy or this machine
-// caused err, and otherwise Unreachable. If you call ReadFeedback from your own
+// caused err, Served for a certificate that fails to verify, and otherwise Unreachable. If you call ReadFeedback from your own
 // function, pass on the error that you were given. It carries what the Transport
 // knows of the request's context and body.
 //
@@ -46,9 +45,9 @@ func (t *Transport) responseFeedback(resp *http.Response) hostmap.Feedback {
 	if t.Feedback != nil {
 		return t.Feedback(resp, nil)
 	}
-	f := ratehdr.Status(resp.StatusCode)
-	if t.MaxRetryAfter > 0 {
-		f.Pause = ratehdr.RetryAfter(resp, math.MaxInt64)
+	f := ratehdr.ReadWait(resp)
+	if t.MaxRetryAfter <= 0 {
+		f.Pause = 0
 	}
 	return f
 }

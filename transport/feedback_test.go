@@ -41,7 +41,7 @@ func TestWaitAfterFeedback(t *testing.T) {
 		feedback    hook
 		bound, want time.Duration
 	}{
-		{"", nil, time.Hour, 0}, {spent, nil, time.Hour, 0}, {"Retry-After-Ms: 5", nil, time.Hour, 0},
+		{"", nil, time.Hour, 0}, {spent, nil, time.Hour, 0}, {"Retry-After-Ms: 5", nil, time.Hour, 5 * time.Millisecond},
 		{"", read, 0, time.Second}, {"Retry-After: 24h", read, 0, time.Hour},
 		{spent, read, 0, time.Hour}, {spent, read, -1, time.Hour}, {spent, read, 2 * time.Hour, 2 * time.Hour},
 		{"", own, 0, time.Hour}, {"", own, time.Minute, time.Minute}, {"Retry-After: 5", silent, time.Hour, 0},
@@ -121,7 +121,7 @@ func TestUploadLeavesTheRequestAlone(t *testing.T) {
 }
 
 func TestWhoseDeadlineEndedTheRequest(t *testing.T) {
-	for timeout, want := range map[time.Duration]hostmap.Outcome{time.Second: hostmap.Unreachable, time.Hour: hostmap.NoOutcome} {
+	for timeout, want := range map[time.Duration]hostmap.Outcome{time.Millisecond: hostmap.Unreachable, time.Hour: hostmap.NoOutcome} {
 		synctest.Test(t, func(t *testing.T) {
 			tr := capped(t, func(r *http.Request) (*http.Response, error) {
 				<-r.Context().Done()
@@ -132,7 +132,7 @@ func TestWhoseDeadlineEndedTheRequest(t *testing.T) {
 				got = transport.ReadFeedback(resp, err)
 				return got
 			}
-			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			defer cancel()
 			if _, err := tr.RoundTrip(request().WithContext(ctx)); got.Outcome != want {
 				t.Errorf("Timeout %v: %v after %v", timeout, got.Outcome, err)

@@ -134,10 +134,27 @@ var shapeCases = []headerCase{
 	{429, "Retry-After: 3 | x-ms-retry-after-ms: 0", "overloaded 3s 0 0s"},
 	{429, "Retry-After-Ms: 0", "overloaded 1s 0 0s BackOff"},
 	{403, "Retry-After: 0", "overloaded 0s 0 0s"},
-	{420, "Retry-After: 7", "overloaded 7s 0 0s"},
-	{420, "Retry-After: 0", "overloaded 1s 0 0s BackOff"},
-	{420, "", "served 0s 0 0s"},
+	{418, "Retry-After: 0", "overloaded 1s 0 0s BackOff"},
+	{420, "Retry-After: 7", "served 0s 0 0s"},
 	{418, "Retry-After: soon", "served 0s 0 0s"},
+
+	// A limit of 0, as Brave Search and Okta send it.
+	{200, "X-RateLimit-Limit: 50, 0 | X-RateLimit-Remaining: 49, 0 | X-RateLimit-Reset: 1, 1574023", "served 0s 49 1s"},
+	{429, "X-RateLimit-Limit: 50, 0 | X-RateLimit-Remaining: 0, 0 | X-RateLimit-Reset: 1, 1574023", "overloaded 0s 0 1s"},
+	{200, "X-Rate-Limit-Limit: 0 | X-Rate-Limit-Remaining: 0 | X-Rate-Limit-Reset: 60", "served 0s 0 0s"},
+	{429, "X-Rate-Limit-Limit: 0 | X-Rate-Limit-Remaining: 0 | X-Rate-Limit-Reset: 60", "overloaded 0s 0 1m"},
+
+	// Retry-After in milliseconds, as Discord's unversioned webhooks send it.
+	{429, "Retry-After: 1453 | X-RateLimit-Remaining: 0 | X-RateLimit-Reset-After: 2", "overloaded 1.453s 0 2s BackOff"},
+	{429, "Retry-After: 5 | X-RateLimit-Remaining: 0 | X-RateLimit-Reset-After: 1", "overloaded 5s 0 1s"},
+	{429, "Retry-After: 3600 | X-RateLimit-Remaining: 0 | X-RateLimit-Reset-After: 2", "overloaded 1h 0 2s"},
+	{429, "Retry-After: 1453 | X-RateLimit-Remaining: 1 | X-RateLimit-Reset-After: 2", "overloaded 1453s 1 2s"},
+
+	// Quotas of other units.
+	{200, `RateLimit-Policy: "a";q=9;qu="content-bytes", "b";q=9;qu="requests" | RateLimit: "a";r=0;t=60, "b";r=5;t=9`, "served 0s 5 9s"},
+	{200, `RateLimit: "a";r=0;t=60;qu="concurrent-requests"`, "served 0s 0 0s"},
+	{200, "anthropic-ratelimit-output-tokens-limit: 800 | anthropic-ratelimit-output-tokens-remaining: 200 | anthropic-ratelimit-output-tokens-reset: 45", "served 0s 0 0s"},
+	{200, "anthropic-ratelimit-output-tokens-limit: 800 | anthropic-ratelimit-output-tokens-remaining: 0 | anthropic-ratelimit-output-tokens-reset: 60", "served 0s 0 0s CostRefill=800 CostReset=1m"},
 
 	// Cached answers.
 	{200, "Age: 0 | RateLimit: a;r=0;t=60", "served 0s 0 1m"},

@@ -61,13 +61,14 @@ func TestRetryAfterValues(t *testing.T) {
 	}
 }
 
-func TestRetryAfterIsOptInAndForTwoStatuses(t *testing.T) {
+func TestRetryAfterIsOptInAndForRejections(t *testing.T) {
 	for _, c := range []struct {
 		status      int
 		limit, want time.Duration
 	}{
 		{503, math.MaxInt64, 5 * time.Second}, {429, time.Millisecond, time.Millisecond},
-		{429, 0, 0}, {429, -time.Hour, 0}, {200, time.Hour, 0}, {301, time.Hour, 0}, {403, time.Hour, 0}, {529, time.Hour, 0},
+		{429, 0, 0}, {429, -time.Hour, 0}, {200, time.Hour, 0}, {301, time.Hour, 0}, {403, time.Hour, 0}, {420, time.Hour, 0},
+		{529, time.Hour, 5 * time.Second}, {418, time.Hour, 5 * time.Second},
 	} {
 		if got := pauseAfter(t, c.status, "5", "", c.limit); got != c.want {
 			t.Errorf("%+v: paused for %v", c, got)

@@ -112,8 +112,8 @@ type Transport struct {
 	// MaxRetryAfter is the longest wait that a server may ask for. A longer one is
 	// cut to this length.
 	//
-	// With no Feedback, a positive value also turns such waits on: a 429 or 503
-	// with a Retry-After header pauses its host. With a Feedback, it bounds every
+	// With no Feedback, a positive value also turns such waits on: a 429, 503, 529 or
+	// 418 with a Retry-After header pauses its host. With a Feedback, it bounds every
 	// Pause and Reset, and is an hour unless positive. Either way, the caller still
 	// gets the response.
 	MaxRetryAfter time.Duration
@@ -210,6 +210,10 @@ func (t *Transport) send(f *flight, sent *http.Request, upload *upload) (resp *h
 	if err != nil {
 		err = f.watchdog.Explain(err)
 		facts.BodyFailed = upload.caused(err)
+		state := f.activity.State()
+		if !state.Idle {
+			facts.Silent = state.Still
+		}
 	}
 	return resp, facts, err
 }

@@ -187,9 +187,9 @@ func TestOwnCancellationMarksNoHostDown(t *testing.T) {
 	aloneAndInMap(t, func(t *testing.T, tasks bool) {
 		onBrokenNet(t, brokenNet{until: neverBack}, time.Second, tasks, func(r deadRun) {
 			for round := range 10 {
-				// Even rounds end by a cancel, and odd ones by the deadline.
-				ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
-				time.AfterFunc(time.Duration(1+round%2*2)*time.Second, cancel)
+				// Even rounds end by a cancel, and odd ones by a short deadline.
+				ctx, cancel := context.WithTimeout(r.Context(), time.Second)
+				time.AfterFunc(time.Duration(1+round%2*2)*time.Second/2, cancel)
 				if got := r.fetch(ctx, urlsOn("dead", 1, 8)); got.Failed != 8 || len(r.limiter.Hosts()) > 0 {
 					r.Fatalf("round %d: %+v, and hosts %+v", round, got, r.limiter.Hosts())
 				}
@@ -201,8 +201,9 @@ func TestOwnCancellationMarksNoHostDown(t *testing.T) {
 func TestClosedPortIsGivenUpOn(t *testing.T) {
 	server := testkit.HTTP1.Serve(t, sayOK)
 	server.Close()
-	l := testkit.Limiter(t, hostmap.Config{PerHost: 1, GiveUpAfter: time.Millisecond})
-	client, sent := transport.NewClient(l), 0
+	l := testkit.Limiter(t, hostmap.Config{PerHost: 2, GiveUpAfter: time.Millisecond})
+	client := transport.NewClient(l)
+	sent := 0
 	for _, r := range hostmap.Map(t.Context(), l, repeat(server.URL, 50), hostmap.Key, func(_ context.Context, url string) (int, error) {
 		return 0, closed(client.Get(url))
 	}) {
@@ -213,8 +214,8 @@ func TestClosedPortIsGivenUpOn(t *testing.T) {
 			t.Errorf("error %v", r.Err)
 		}
 	}
-	// It is three, unless the machine stalls for a whole gap.
-	if sent < 3 || sent > 5 || !l.Hosts()[hostmap.Key(server.URL)].Down {
+	// Each of three tries is of one request or two, unless the machine stalls for a whole gap.
+	if sent < 3 || sent > 8 || !l.Hosts()[hostmap.Key(server.URL)].Down {
 		t.Errorf("%d were sent, and the hosts are %+v", sent, l.Hosts())
 	}
 }

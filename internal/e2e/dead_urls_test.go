@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"slices"
@@ -198,5 +199,57 @@ func TestClosedPortCondemnsNoOtherOfItsName(t *testing.T) {
 	client := &http.Client{Transport: &transport.Transport{Base: base, Limiter: l}}
 	if got := fetchBy(t, "Map", l, client, slices.Concat(repeat(closedURL, 4), repeat(goodURL, 200))); got.Served != 200 {
 		t.Errorf("%+v, want 200 served", got)
+	}
+}
+
+func TestHangingURLsOfALiveHostCondemnNoGoodOnes(t *testing.T) {
+	rng, urls, good := rand.New(rand.NewPCG(0, 0)), make([]string, 4000), 0
+	for i := range urls {
+		urls[i] = hangURL
+		if rng.IntN(5) > 0 {
+			urls[i], good = goodURL, good+1
+		}
+	}
+	for _, way := range []string{"Map", "Stream", "Queue"} {
+		synctest.Test(t, func(t *testing.T) {
+			l := testkit.Limiter(t, hostmap.Config{GiveUpAfter: 30 * time.Second})
+			client := &http.Client{Transport: &transport.Transport{Base: patchyHost{}, Limiter: l, Timeout: 30 * time.Second}}
+			if got := fetchBy(t, way, l, client, urls); got.Served != good {
+				t.Errorf("%s: %+v, want %d served", way, got, good)
+			}
+		})
+	}
+}
+
+func TestBadCertificateCondemnsNoPlainURL(t *testing.T) {
+	plain, secure := testkit.HTTP1.Serve(t, sayOK), testkit.HTTP2.Serve(t, sayOK)
+	l := testkit.Limiter(t, hostmap.Config{GiveUpAfter: time.Millisecond})
+	base := &http.Transport{DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+		server := secure
+		if strings.HasSuffix(address, ":80") {
+			server = plain
+		}
+		return new(net.Dialer).DialContext(ctx, network, server.Listener.Addr().String())
+	}}
+	defer base.CloseIdleConnections()
+	client := &http.Client{Transport: &transport.Transport{Base: base, Limiter: l}}
+	urls := slices.Concat(repeat("https://a.test/", 40), repeat("http://a.test/", 3))
+	if got := fetchBy(t, "Map", l, client, urls); got.Served != 3 || got.Refused > 0 {
+		t.Errorf("%+v, want 3 served and none refused", got)
+	}
+}
+
+func TestDeadlineAfterSecondsOfSilenceMarksAHostDown(t *testing.T) {
+	for deadline, want := range map[time.Duration]bool{time.Second: false, 5 * time.Second: true} {
+		synctest.Test(t, func(t *testing.T) {
+			l := testkit.Limiter(t, hostmap.Config{GiveUpAfter: time.Minute})
+			client := &http.Client{Transport: &transport.Transport{Base: patchyHost{}, Limiter: l}, Timeout: deadline}
+			for range 3 {
+				wantTimeout(t, closed(client.Get(hangURL)), false)
+			}
+			if l.Hosts()["a.test"].Down != want {
+				t.Errorf("after deadlines of %v: %+v", deadline, l.Hosts())
+			}
+		})
 	}
 }

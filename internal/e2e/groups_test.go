@@ -125,11 +125,14 @@ func quotasUnderOneCap() (*transport.Transport, func(string) string) {
 	limiter := hostmap.NewLimiter(hostmap.Config{
 		PerHost:   10,                      // for each route
 		GroupRule: hostmap.Rule{Limit: 10}, // for all of a host's routes together
-		Group:     func(key string) string { return strings.TrimSuffix(key, "/search") },
+		Group:     func(key string) string { host, _, _ := strings.Cut(key, "/"); return host },
 	})
 	routeOf := func(link string) string {
-		if u, err := url.Parse(link); err == nil && strings.HasPrefix(u.Path, "/search/") {
-			return hostmap.Key(link) + "/search"
+		u, err := url.Parse(link)
+		for _, route := range []string{"/search/code", "/search/", "/graphql"} {
+			if err == nil && strings.HasPrefix(u.Path, route) {
+				return hostmap.Key(link) + route
+			}
 		}
 		return hostmap.Key(link)
 	}
@@ -169,6 +172,19 @@ func TestGroupOfQuotasUnderOneCap(t *testing.T) {
 		wantWithin(t, "2,000 other calls", wantServed(t, tr, routeOf, numbered("http://api.example/users/%d", 2000)), 21*time.Second)
 		wg.Wait()
 	})
+}
+
+func TestSpentGraphQLQuotaStopsNoOtherCall(t *testing.T) {
+	tr, routeOf := quotasUnderOneCap()
+	slot, err := tr.Limiter.Acquire(t.Context(), routeOf("http://api.example/graphql"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	slot.Report(hostmap.Feedback{Reset: time.Hour})
+	slot.Release()
+	if hosts := tr.Limiter.Hosts(); len(hosts) != 1 || hosts[routeOf("http://api.example/users")].Reason != hostmap.NoReason {
+		t.Errorf("Hosts = %v", hosts)
+	}
 }
 
 func TestGroupOfQuotasOnLoopback(t *testing.T) {

@@ -94,7 +94,11 @@ var outcomeCases = []struct {
 		o.base.DialContext = (&net.Dialer{Deadline: time.Unix(1, 0)}).DialContext
 		o.post(strings.NewReader("abc"), 3)
 	}},
-	{name: "handshake", want: hostmap.Unreachable, spoil: func(o *outcomeTrial) {
+	{name: "handshake", only: testkit.HTTP1, want: hostmap.Unreachable, spoil: func(o *outcomeTrial) {
+		o.req.URL.Scheme, o.base.TLSClientConfig = "https", new(tls.Config)
+		o.post(strings.NewReader("abc"), 3)
+	}},
+	{name: "certificate", only: testkit.HTTP2, want: hostmap.Served, spoil: func(o *outcomeTrial) {
 		o.req.URL.Scheme, o.base.TLSClientConfig = "https", new(tls.Config)
 		o.post(strings.NewReader("abc"), 3)
 	}},

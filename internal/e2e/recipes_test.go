@@ -35,8 +35,8 @@ func readRefusals(t *transport.Transport) {
 		}
 		if json.Unmarshal(text, &answer) == nil && answer.Seconds > 0 {
 			f.Outcome, f.Pause, f.BackOff = hostmap.Overloaded, time.Duration(min(answer.Seconds, 3600)*float64(time.Second)), false
-		} else if f.Pause == 0 && bytes.Contains(text, []byte("secondary rate limit")) {
-			f.Outcome, f.Pause = hostmap.Overloaded, time.Minute
+		} else if (f.Pause == 0 || f.BackOff) && bytes.Contains(text, []byte("secondary rate limit")) {
+			f.Outcome, f.Pause, f.BackOff = hostmap.Overloaded, time.Minute, false
 		}
 		return f
 	}
@@ -55,6 +55,7 @@ func TestHookReadsARefusalAndLeavesItsBody(t *testing.T) {
 		"no body":            {429, "", "", time.Second},
 		"past the bound":     {429, "", strings.Repeat(" ", 5000) + `{"retry_after": 9}`, time.Second},
 		"a 403 for load":     {403, "", secondary, time.Minute},
+		"a 429 for load":     {429, "", secondary, time.Minute},
 		"a 403 with a wait":  {403, "5", secondary, 5 * time.Second},
 		"a 403 for a secret": {403, "", `{"message": "Forbidden"}`, 0},
 		"no refusal":         {200, "", `{"retry_after": 9}`, 0},

@@ -17,8 +17,8 @@ func (s Slot) Report(f policy.Feedback) {
 	if !first && !f.Failed || !f.Binding() && !l.listens.Load() {
 		return
 	}
-	if f.BackOff {
-		l.listens.Store(true) // for the answer that will end it
+	if (f.BackOff || f.Binding()) && !l.listens.Load() {
+		l.listens.Store(true) // for the answers that end a backoff, or state no quota
 	}
 	l.mu.Lock()
 	l.catchUpIfLocked(f.Binding())

@@ -10,6 +10,9 @@ type backoff struct {
 	lastStart Time
 }
 
+// firstPauseUnderQuota costs little after a lone rejection, and reaches a second within a run of seven.
+const firstPauseUnderQuota = 20 * time.Millisecond
+
 // backOff returns the pause to take for a rejection whose Pause is a guess.
 func (h *Host) backOff(now Time, f Feedback, m *Mark) time.Duration {
 	d := f.Pause

@@ -1,74 +1,94 @@
 package policy
 
-// A costs is the budget of a host whose quota counts the units of WithCost. It is
-// attached by the first request that has a cost, so it knows all that are in flight.
-type costs struct {
-	budget
-	stated    int     // unanswered requests that were given a cost
-	statedSum float64 // of those costs
+import "math"
 
-	usual   float64 // how far the quota has fallen for each recent request
-	samples int
+// A costQuota is a quota that counts the units of WithCost. It is attached by the first
+// request that has a cost, so it knows all that are in flight.
+//
+// Work with no cost is taken to cost what recent requests did, going by how the quota fell.
+type costQuota struct {
+	quota
+	given    int     // unanswered requests that were given a cost
+	givenSum float64 // of those costs
+
+	usual    float64 // how far the quota has fallen for each recent request
+	lastFall float64 // negative for a rise
+	samples  int
 }
 
-// of returns what work is taken to cost.
-func (p *costs) of(given int) float64 {
+// of returns what work is taken to cost. A guess never needs more than a fair part of the quota.
+func (p *costQuota) of(given int) float64 {
 	if given > 0 {
 		return float64(given)
 	}
-	return max(p.usual, 1)
+	return max(min(p.usual, fairPart*p.size), 1)
 }
 
-func (p *costs) unpaid() float64 {
-	return p.statedSum + p.of(0)*float64(p.running-p.answered-p.stated)
+func (p *costQuota) unpaid() float64 {
+	return p.givenSum + max(p.usual, 1)*float64(p.running-p.answered-p.given)
 }
 
-func (p *costs) restrict(_ *Host, now Time, d Demand, v Verdict) Verdict {
+func (p *costQuota) restrict(_ *Host, now Time, d Demand, v Verdict) Verdict {
 	v.ByCost = v.ByCost || now < p.ends
-	return p.hold(now, d, v, p.of(d.Cost), p.unpaid())
+	return p.admit(now, d, v, p.of(d.Cost), p.unpaid())
 }
 
-func (p *costs) started(_ *Host, now Time, d Demand, m *Mark) {
-	p.enter(now, d, p.of(d.Cost))
+func (p *costQuota) started(_ *Host, now Time, d Demand, m *Mark) {
+	p.noteStart(now, d, p.of(d.Cost))
 	if d.Level == 0 && d.Cost > 0 {
 		m.cost = d.Cost
-		p.stated, p.statedSum = p.stated+1, p.statedSum+float64(d.Cost)
+		p.given, p.givenSum = p.given+1, p.givenSum+float64(d.Cost)
 	}
 }
 
 // settle takes a request out of the unanswered ones.
-func (p *costs) settle(m *Mark) {
+func (p *costQuota) settle(m *Mark) {
 	if m.cost > 0 {
-		p.stated, p.statedSum = p.stated-1, max(p.statedSum-float64(m.cost), 0)
+		p.given, p.givenSum = p.given-1, max(p.givenSum-float64(m.cost), 0)
 	}
-	if p.stated == 0 { // rounding must not leave a debt that nothing will pay
-		p.statedSum = 0
+	if p.given == 0 { // rounding must not leave a debt that nothing will pay
+		p.givenSum = 0
 	}
 }
 
-func (p *costs) reported(h *Host, now Time, r Report, m *Mark) {
-	w := r.costs()
-	if !w.given() {
+func (p *costQuota) reported(h *Host, now Time, answer Report, m *Mark) {
+	r := answer.costs()
+	if !r.given() {
 		return
 	}
 	// A window that has been reset does not show what was taken from it.
-	if r.Outcome != Overloaded && (now < p.reset || now < p.ends && p.rate > 0) {
-		const span = 32
-		p.samples = min(p.samples+1, span)
-		p.usual += (max(p.levelAt(now)-float64(w.remaining), 0) - p.usual) / float64(p.samples)
+	if answer.Outcome != Overloaded && now < p.ends && (now < p.reset || p.rate > 0) {
+		fall := 0.0
+		if p.supersedes(now, m, r) {
+			fall = p.levelAt(now) - float64(r.remaining)
+		}
+		p.guessFrom(fall)
 	}
-	m.toldCosts = true
+	m.reportedCosts = true
 	p.settle(m)
-	p.count(r)
-	p.hear(h, now, r, m, w, p.of(m.cost), p.unpaid())
+	p.noteAnswer(answer)
+	p.noteReport(h, now, answer, m, r, p.of(m.cost), p.unpaid())
 }
 
-func (p *costs) finished(_ *Host, now Time, d Demand, m *Mark) {
+// guessFrom takes how far the quota fell at one answer. A fall that is far larger than both
+// the usual one and the last is cut short, since it is more likely another job's, or a report
+// from another backend. So is such a rise.
+func (p *costQuota) guessFrom(fall float64) {
+	const span, mostTimes = 32, 4 // how many answers the mean follows, and how far one may stand out
+	most := mostTimes * max(p.usual, p.lastFall*math.Copysign(1, fall), 1)
+	p.samples = min(p.samples+1, span)
+	p.usual = max(p.usual+(min(max(fall, -most), most)-p.usual)/float64(p.samples), 0)
+	if fall != 0 {
+		p.lastFall = fall
+	}
+}
+
+func (p *costQuota) finished(_ *Host, now Time, d Demand, m *Mark) {
 	if d.Level > 0 {
 		return
 	}
-	if !m.toldCosts {
+	if !m.reportedCosts {
 		p.settle(m)
 	}
-	p.leave(now, d, m.toldCosts, p.of(m.cost))
+	p.noteEnd(now, d, m, m.reportedCosts, p.of(m.cost))
 }

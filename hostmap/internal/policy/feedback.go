@@ -28,11 +28,10 @@ type Feedback struct {
 	AskedWait time.Duration // for the log, if the wait in this feedback was shortened
 }
 
-func (f Feedback) requests() word { return word{f.Remaining, f.Refill, f.Reset} }
-func (f Feedback) costs() word    { return word{f.CostRemaining, f.CostRefill, f.CostReset} }
-
-func (f Feedback) hasWindow() bool { return f.requests().given() && f.Refill <= 0 }
-func (f Feedback) hasBucket() bool { return f.requests().given() && f.Refill > 0 }
+func (f Feedback) requests() quotaReport { return quotaReport{f.Remaining, max(f.Refill, 0), f.Reset} }
+func (f Feedback) costs() quotaReport {
+	return quotaReport{f.CostRemaining, max(f.CostRefill, 0), f.CostReset}
+}
 
 // Binding reports whether the feedback matters whatever the settings are.
 func (f Feedback) Binding() bool { return f.Pause > 0 || f.requests().given() || f.costs().given() }
@@ -57,5 +56,6 @@ type Mark struct {
 	served   bool
 	crowd    int // as in its Report
 
-	toldWindow, toldBucket, toldCosts bool
+	outcome                         Outcome
+	reportedRequests, reportedCosts bool // its answer stated that quota
 }

@@ -88,7 +88,7 @@ func (h *Host) Start(now Time, d Demand, m *Mark) {
 	h.starts++
 	m.at, m.number, m.load = now, h.starts, d.Running
 	if d.Level == 0 && d.Cost > 0 {
-		attach[costs](h)
+		attach[costQuota](h)
 	}
 	for _, p := range h.policies {
 		p.started(h, now, d, m)
@@ -98,21 +98,22 @@ func (h *Host) Start(now Time, d Demand, m *Mark) {
 // Report tells the policies what the host said to one slot of level 0. It returns
 // the pause that this has caused. One for the WholeGroup is left to the caller.
 func (h *Host) Report(now Time, r Report, m *Mark) (paused time.Duration) {
-	m.reported, paused = true, r.Pause
+	// A quota that explains a rejection may have a short reset. A run of them must still back off.
+	if r.Outcome == Overloaded && r.Pause <= 0 && r.Binding() {
+		r.Pause, r.BackOff = firstPauseUnderQuota, true
+	}
+	m.reported, m.outcome, paused = true, r.Outcome, r.Pause
 	if paused > 0 && r.BackOff {
 		paused = h.backOff(now, r.Feedback, m)
 	}
 	if paused > 0 && !r.WholeGroup {
 		h.Pause(now, paused)
 	}
-	if r.hasWindow() {
-		attach[quota](h)
-	}
-	if r.hasBucket() {
-		attach[refill](h)
+	if r.requests().given() {
+		attach[requestQuota](h)
 	}
 	if r.costs().given() {
-		attach[costs](h)
+		attach[costQuota](h)
 	}
 	for _, p := range h.policies {
 		p.reported(h, now, r, m)

@@ -13,6 +13,12 @@ const (
 	firstGap         = time.Second
 	shortOutageGap   = 10 * time.Second // the longest, until a tenth of the outage is more
 	maxGap           = time.Minute
+
+	// URLs that hang collect in a live host's slots, so three failures in a row prove little.
+	// A host that has answered lately gets this many tries before its work is refused. So
+	// does a queue under a cap of one, whose tries all come from its head. More tries would
+	// keep the work of a host that has just died waiting for longer.
+	patientTries, lately = 5, 30 * time.Second
 )
 
 // tryPlaces are where in the queue the tries come from, in turn. Bad URLs come in
@@ -22,9 +28,10 @@ var tryPlaces = [...]float64{0.625, 1, 0.375, 0.75, 0.125, 0.5, 0.875, 0.25}
 // A reach backs off from a host that cannot be reached, and in the end gives up.
 type reach struct {
 	deaf
-	memory         // of requests alone, or tasks that send none would keep a host down
-	unanswered int // running requests that have reported nothing
-	tasks      int // that run
+	memory          // of requests alone, or tasks that send none would keep a host down
+	unanswered int  // running requests that have reported nothing
+	tasks      int  // that run
+	liveUntil  Time // lately after the last answer
 	streak
 }
 
@@ -35,6 +42,7 @@ type streak struct {
 	since, nextTry Time
 	gap            time.Duration
 	trying         []int // the levels that have a try under way
+	wasLive        bool  // one of its first failures began lately after an answer
 	taskFailed     bool  // a task has tried, and a request failed meanwhile
 }
 
@@ -69,7 +77,7 @@ func (r *reach) restrict(h *Host, now Time, d Demand, v Verdict) Verdict {
 	}
 	// Tasks wait for the end of a task's try, which may send no request at all.
 	shut := now < r.nextTry || trying && d.Level == 0
-	if shut && now >= r.givesUp(h) && !r.spares(now, d) {
+	if shut && now >= r.givesUp(h) && !r.spares(h, now, d) {
 		v.Refuse = ErrHostDown
 	}
 	return v
@@ -78,8 +86,10 @@ func (r *reach) restrict(h *Host, now Time, d Demand, v Verdict) Verdict {
 // spares reports whether a lane waits for its first try, however short GiveUpAfter
 // is. A few failures must not condemn a queue that is longer than they are, nor
 // the requests of tasks that have begun.
-func (r *reach) spares(now Time, d Demand) bool {
+func (r *reach) spares(h *Host, now Time, d Demand) bool {
 	switch {
+	case r.failedTries() < patientTries && (r.wasLive || h.limit() == 1 && d.Waiting > failuresToBeDown):
+		return true
 	case now >= r.sparesUntil() || r.taskFailed:
 		return false
 	case slices.ContainsFunc(r.trying, func(level int) bool { return level > 0 }):
@@ -108,10 +118,10 @@ func (r *reach) started(_ *Host, now Time, d Demand, _ *Mark) {
 func (r *reach) reported(_ *Host, now Time, report Report, m *Mark) {
 	switch {
 	case report.Outcome == Served || report.Outcome == Overloaded:
-		r.streak = streak{}
+		r.streak, r.liveUntil = streak{}, After(now, lately)
 	case report.Outcome != Unreachable:
 	case !r.down():
-		r.streak = streak{failures: r.failures + 1, since: now, gap: firstGap, nextTry: After(now, firstGap)}
+		r.streak = streak{wasLive: r.wasLive || m.at < r.liveUntil, failures: r.failures + 1, since: now, gap: firstGap, nextTry: After(now, firstGap)}
 	case r.isTry(m):
 		r.failures++
 		r.gap = min(2*r.gap, max(shortOutageGap, (now-r.since)/10), maxGap)
@@ -150,7 +160,7 @@ func (r *reach) settle(now Time, level int, m *Mark) {
 func (r *reach) due(h *Host, now Time) Time {
 	switch {
 	case r.failures == 0 || r.lapsed(now):
-		return 0
+		return r.liveUntil
 	case !r.down():
 		return r.ends()
 	}

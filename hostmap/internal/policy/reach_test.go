@@ -27,7 +27,7 @@ func TestReach(t *testing.T) {
 	for name, steps := range map[string][]reachStep{
 		"three in a row": {
 			{0, fail + fail, "4", "4", 300},
-			{1, "+a =a -a", "4", "4", idle},
+			{1, "+a =a -a", "4", "4", 31},
 			{2, fail + fail + "+a ~a -a " + fail + fail, "4", "4", 302},
 			{3, "+a ?a -a +a -a", "4", "4", 303},
 			{4, fail, "0", "0", 14},
@@ -43,7 +43,7 @@ func TestReach(t *testing.T) {
 			{17, "", "1", "1", 60},
 			{17, "+a", "refused", "1", 60},
 			{17, "+T", "0", "0", 60},
-			{18, "=a", "3", "3", idle},
+			{18, "=a", "3", "3", 48},
 		}),
 		"tasks are refused only once a request has failed": slices.Concat(down, []reachStep{
 			{20, "+T", "1", "0", 60},
@@ -77,7 +77,7 @@ func TestReach(t *testing.T) {
 			{0, "-b", "3", "4", 300},
 			{0, "+b", "2", "0", 300},
 			{1, "", "2", "4", 300},
-			{1, "=b", "2", "4", idle},
+			{1, "=b", "2", "4", 31},
 		},
 		"resume": slices.Concat(down, []reachStep{
 			{1, "+a resume", "3", "4", idle},

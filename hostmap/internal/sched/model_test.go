@@ -23,8 +23,10 @@ type model struct {
 	unheard  map[string]int
 	paused   map[string]policy.Time
 	buckets  map[place]bucket
-	quotas   map[string][]allowance // all that were ever reported
-	sizes    map[string]allowance   // of the last quota, and its reset
+	windows  map[string]window
+	starts   int
+	answered map[string]policy.Time // until when a host has answered lately
+	wasLive  map[string]bool        // before its streak
 	streaks  map[string]streak
 	lastTry  map[string]policy.Time    // when it ended
 	lastTask map[string]policy.Time    // when the last task began during whose try a request's try ended
@@ -67,17 +69,18 @@ type item struct {
 	request             *request
 
 	// For one that runs.
-	mark                       *policy.Mark
-	since                      policy.Time
-	reported, toldQuota, aside bool
+	mark                               *policy.Mark
+	since                              policy.Time
+	start                              int
+	reported, toldQuota, served, aside bool
 }
 
 func newModel(cfg sched.Config) *model {
 	m := &model{
 		cfg: cfg, rules: map[string]policy.Rule{}, paused: map[string]policy.Time{},
-		unheard: map[string]int{}, patterns: map[string]policy.Rule{}, buckets: map[place]bucket{}, quotas: map[string][]allowance{},
+		unheard: map[string]int{}, patterns: map[string]policy.Rule{}, buckets: map[place]bucket{}, windows: map[string]window{},
 		parked: map[place]policy.Time{}, asked: map[place]int{}, outdated: map[place]bool{}, setAside: map[place]bool{},
-		sizes: map[string]allowance{}, streaks: map[string]streak{}, lastTry: map[string]policy.Time{}, lastTask: map[string]policy.Time{}, lastWork: map[string]policy.Time{}, held: map[place][]time.Duration{},
+		answered: map[string]policy.Time{}, wasLive: map[string]bool{}, streaks: map[string]streak{}, lastTry: map[string]policy.Time{}, lastTask: map[string]policy.Time{}, lastWork: map[string]policy.Time{}, held: map[place][]time.Duration{},
 	}
 	for i := range m.levels {
 		m.levels[i].maxAsking = maxAsking
@@ -205,7 +208,8 @@ func (m *model) ask(p place) {
 
 func (m *model) start(it item) *policy.Mark {
 	m.waiting = slices.DeleteFunc(m.waiting, func(w item) bool { return w == it })
-	it.mark, it.since = new(policy.Mark), m.now
+	m.starts++
+	it.mark, it.since, it.start = new(policy.Mark), m.now, m.starts
 	m.streaks[it.key] = m.streak(it.key)
 	m.running = append(m.running, it)
 	m.spend(it)
@@ -237,7 +241,7 @@ func (m *model) usage(key string) (u sched.Usage, inUse bool) {
 	}
 	u.Wait, u.SpentUntil = m.why(key), m.spentUntil(key)
 	u.Down = m.down(key)
-	inUse = m.inForce(key).until > 0 || m.lastSize(key) > 0 || u.PausedUntil > 0 || len(m.streak(key)) > 0
+	inUse = m.window(key).size > 0 || m.answered[key] > m.now || u.PausedUntil > 0 || len(m.streak(key)) > 0
 	for level := range levels {
 		p := place{level, key}
 		running, waiting, sum := count(m.running, at(p)), count(m.waiting, at(p)), &u.Deeper

@@ -97,17 +97,14 @@ func (m *model) ownRoom(p place, cost int, borrower bool) int {
 }
 
 func (m *model) quotaRoom(p place) int {
-	unanswered := m.unanswered(p)
+	w, unanswered := m.window(p.key), m.unanswered(p)
+	if w.size == 0 {
+		return math.MaxInt
+	}
 	if p.level > 0 {
-		unanswered = min(unanswered, m.unheard[p.key])
+		unanswered = min(unanswered, m.unheard[p.key], w.size-1)
 	}
-	if a := m.inForce(p.key); a.until > 0 {
-		return a.remaining - unanswered
-	}
-	if size := m.lastSize(p.key); size > 0 && p.level == 0 {
-		return size - unanswered
-	}
-	return math.MaxInt
+	return w.left - unanswered
 }
 
 // A bucket is short of owed tokens, and has been earning the next one since from.
@@ -136,40 +133,53 @@ func (m *model) spend(it item) {
 	}
 }
 
-type allowance struct {
-	remaining int
-	until     policy.Time
+// A window is the quota that was last reported for a key.
+type window struct {
+	left, size, stated int
+	reset              policy.Time
+	starts             int // the script's, when that report came
 }
 
-// inForce returns the strictest allowance, or the zero one.
-func (m *model) inForce(key string) (least allowance) {
-	for _, a := range m.quotas[key] {
-		if a.until > m.now && (least.until == 0 || a.remaining < least.remaining || a.remaining == least.remaining && a.until > least.until) {
-			least = a
-		}
+// window returns the zero value if none is known. A window is whole after its reset.
+func (m *model) window(key string) window {
+	w := m.windows[key]
+	switch {
+	case w.size == 0 || m.now >= w.reset+30*time.Second:
+		return window{}
+	case m.now >= w.reset:
+		w.left = w.size
 	}
-	return least
+	return w
 }
 
-// lastSize returns the size of the last quota, or zero if that is not known.
-func (m *model) lastSize(key string) int {
-	if last := m.sizes[key]; m.now < last.until+30*time.Second {
-		return last.remaining
+// noteWindow takes the report of a request.
+func (m *model) noteWindow(it item, remaining int, reset time.Duration) {
+	w := m.window(it.key)
+	later, left := remaining <= w.left, w.reset-m.now
+	if reset/2 > left || left/2 > reset { // it is from another window
+		later = reset > left
 	}
-	return 0
+	if w.size > 0 && it.start <= w.starts && !later {
+		return
+	}
+	if m.now >= w.reset {
+		w.size = 0
+	}
+	m.windows[it.key] = window{remaining, max(w.size, remaining+1), remaining, m.now + reset, m.starts}
 }
 
 func (m *model) ended(it item) {
 	if !it.reported {
 		m.heard(it, policy.NoOutcome)
 	}
-	if it.level == 0 && !it.toldQuota {
-		if it.since >= m.sizes[it.key].until {
-			delete(m.sizes, it.key)
-		}
-		for i, a := range m.quotas[it.key] {
-			m.quotas[it.key][i].remaining = max(a.remaining-1, 0)
-		}
+	w := m.window(it.key)
+	if it.level > 0 || it.toldQuota || w.size == 0 {
+		return
+	}
+	w.left = max(w.left-1, 0)
+	m.windows[it.key] = w
+	if it.since >= w.reset || it.served && w.left == 0 && w.stated > 0 {
+		delete(m.windows, it.key)
 	}
 }
 
@@ -234,8 +244,7 @@ func (x *script) refund() {
 func (x *script) resume() {
 	key := x.key()
 	delete(x.m.paused, key)
-	delete(x.m.quotas, key)
-	delete(x.m.sizes, key)
+	delete(x.m.windows, key)
 	delete(x.m.streaks, key)
 	x.change(key, (*policy.Host).Resume)
 }
@@ -250,7 +259,11 @@ func (x *script) report() {
 	if f.Outcome = policy.Unreachable; x.rng.IntN(4) == 0 {
 		f.Outcome = policy.Outcome(x.rng.IntN(3))
 	}
+	if f.Outcome == policy.Overloaded { // the model has no backoff
+		f.Reset = 0
+	}
 	x.m.heard(*it, f.Outcome)
+	it.served = f.Outcome == policy.Served
 	it.reported, it.toldQuota = true, f.Reset > 0 && f.Remaining >= 0
 	paused := it.key
 	if x.m.groups != nil && x.rng.IntN(2) == 0 {
@@ -259,12 +272,7 @@ func (x *script) report() {
 	x.m.paused[paused] = max(x.m.paused[paused], x.m.now+f.Pause)
 	if it.toldQuota {
 		x.m.unheard[it.key] = x.m.unanswered(it.place)
-		x.m.quotas[it.key] = append(x.m.quotas[it.key], allowance{f.Remaining, x.m.now + f.Reset})
-		last := x.m.sizes[it.key]
-		if last.until <= x.m.now {
-			last = allowance{}
-		}
-		x.m.sizes[it.key] = allowance{max(last.remaining, f.Remaining+1), max(last.until, x.m.now+f.Reset)}
+		x.m.noteWindow(*it, f.Remaining, f.Reset)
 	}
 	x.s.Report(x.s.Lane(0, it.key), f, it.mark)
 }

@@ -274,8 +274,8 @@ func (x *script) preview() {
 		return
 	}
 	x.previewed, _ = x.s.Preview(lane.Level(), x.s.LevelRoom(lane.Level()))
-	for i, turn := range x.previewed { // a paced host's next turn may be left out
-		if x.m.interval(turn.Lane.Key()) > 0 {
+	for i, turn := range x.previewed { // the next turn of a host with a pace or a quota may be left out
+		if x.m.interval(turn.Lane.Key()) > 0 || x.m.window(turn.Lane.Key()).size > 0 {
 			x.previewed = x.previewed[:i+1]
 			break
 		}

@@ -35,7 +35,7 @@ func (m *model) ownWaits(p place, cost int) (waits []policy.Wait) {
 	default:
 		add(true, policy.HostDown, 0)
 	}
-	add(m.quotaRoom(p) <= 0, policy.OutOfQuota, m.inForce(p.key).until)
+	add(m.quotaRoom(p) <= 0, policy.OutOfQuota, m.quotaFitsAt(p))
 	add(m.paused[p.key] > m.now, policy.Paused, m.paused[p.key])
 	if interval := m.interval(p.key); interval > 0 {
 		b := m.bucket(p)
@@ -87,10 +87,19 @@ func (m *model) deepestWaiting(key string) (level int) {
 }
 
 func (m *model) spentUntil(key string) policy.Time {
-	if a := m.inForce(key); a.remaining == 0 {
-		return a.until
+	if w := m.window(key); w.left == 0 {
+		return w.reset
 	}
 	return 0
+}
+
+// quotaFitsAt is zero if only an answer can make room.
+func (m *model) quotaFitsAt(p place) policy.Time {
+	w := m.window(p.key)
+	if w.left > 0 && w.size-(w.left-m.quotaRoom(p)) <= 0 {
+		return 0
+	}
+	return w.reset
 }
 
 func (m *model) pausedTooLong(key string) bool {

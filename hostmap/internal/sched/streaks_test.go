@@ -65,8 +65,8 @@ func (m *model) refuses(it item) bool {
 	if m.pausedTooLong(it.key) {
 		return true
 	}
-	o := m.streak(it.key)
-	if len(o) < 3 || m.now-o[2] < m.cfg.GiveUpAfter {
+	o, patient := m.streak(it.key), m.wasLive[it.key] || m.limit(it.key) == 1 && count(m.waiting, at(it.place)) > 3
+	if len(o) < 3 || m.now-o[2] < m.cfg.GiveUpAfter || patient && len(o) < 3+5 {
 		return false
 	}
 	if m.now-o[2] < time.Minute && m.lastTask[it.key] <= o[2] {
@@ -91,7 +91,11 @@ func (m *model) heard(it item, o policy.Outcome) {
 	case m.cfg.GiveUpAfter == 0 || o == policy.NoOutcome:
 	case o != policy.Unreachable:
 		delete(m.streaks, it.key)
+		m.answered[it.key] = m.now + 30*time.Second
 	case m.isTry(it) || !m.down(it.key):
+		if !m.down(it.key) {
+			m.wasLive[it.key] = len(m.streaks[it.key]) > 0 && m.wasLive[it.key] || it.since < m.answered[it.key]
+		}
 		m.streaks[it.key] = append(m.streaks[it.key], m.now)
 	}
 }

@@ -32,10 +32,14 @@ func (e *Timeout) Temporary() bool { return true }
 type Facts struct {
 	Request    *http.Request
 	BodyFailed bool
+	Silent     time.Duration // how long it had waited for the server
 
 	ProxyFailed bool              // as far as the built-in pool saw
 	Base        http.RoundTripper // unless the built-in pool sent the request
 }
+
+// longSilence tells a mute host from a caller who had little time left for a healthy one.
+const longSilence = 2 * time.Second
 
 // proxied asks the base's Proxy function once more, so it comes last.
 func (f Facts) proxied() bool {
@@ -52,10 +56,12 @@ func (f Facts) Outcome(err error) hostmap.Outcome {
 	switch {
 	case f.ProxyFailed:
 		return hostmap.NoOutcome
-	case anyCause(err, isTimeout):
+	case anyCause(err, isTimeout), f.Silent >= longSilence && pastDeadline(f.Request.Context()):
 		return hostmap.Unreachable
-	case ended(f.Request.Context()), anyCause(err, isOthers), f.BodyFailed:
+	case f.Request.Context().Err() != nil, pastDeadline(f.Request.Context()), anyCause(err, isOthers), f.BodyFailed:
 		return hostmap.NoOutcome
+	case anyCause(err, isBadCertificate):
+		return hostmap.Served
 	case f.Request.Body == nil && f.Request.ContentLength != 0:
 		return hostmap.NoOutcome // net/http may report only that it closed the connection
 	// net/http puts no mark on the error of a Proxy function, or on a proxy's refusal.
@@ -77,6 +83,8 @@ func Outcome(err error) hostmap.Outcome {
 		return hostmap.Unreachable
 	case anyCause(err, isOthers), anyCause(err, isContextDeadline):
 		return hostmap.NoOutcome
+	case anyCause(err, isBadCertificate):
+		return hostmap.Served
 	}
 	return hostmap.Unreachable
 }
@@ -98,9 +106,9 @@ type judgedError struct {
 
 func (e *judgedError) Unwrap() error { return e.error }
 
-// ended also goes by the clock, since a base that copies the deadline to its
+// pastDeadline goes by the clock, since a base that copies the deadline to its
 // socket can fail just before the context's timer fires.
-func ended(ctx context.Context) bool {
+func pastDeadline(ctx context.Context) bool {
 	deadline, has := ctx.Deadline()
-	return ctx.Err() != nil || has && !time.Now().Before(deadline)
+	return has && !time.Now().Before(deadline)
 }

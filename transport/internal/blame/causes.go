@@ -40,6 +40,12 @@ func isContextDeadline(err error) bool {
 	return err == context.DeadlineExceeded //nolint:errorlint // see above
 }
 
+// isBadCertificate finds an answer of a kind, which shows that the host is alive.
+func isBadCertificate(err error) bool {
+	_, ok := err.(*tls.CertificateVerificationError) //nolint:errorlint // anyCause unwraps
+	return ok
+}
+
 // isOthers reports whether err is plainly not the host's doing.
 func isOthers(err error) bool { return isCallers(err) || isProxys(err) || isMachines(err) }
 
@@ -82,7 +88,7 @@ func isNetworks(err error) bool {
 	switch e := err.(type) { //nolint:errorlint // anyCause unwraps
 	case *net.OpError:
 		return e.Op != "readfrom" // which wraps the errors of both sides of a copy
-	case *net.DNSError, *tls.CertificateVerificationError, tls.RecordHeaderError:
+	case *net.DNSError, tls.RecordHeaderError:
 		return true
 	}
 	// To a body, EOF is no error.

@@ -10,8 +10,9 @@ import (
 type family struct {
 	remaining, reset     string
 	resetAfter, interval string // of a fixed window
-	limit                string // of a bucket, which is full at its reset
-	tokens               bool
+	limit                string
+	isBucket             bool // it refills steadily, and is full at its reset
+	tokens, output       bool
 }
 
 var families = [...]family{
@@ -23,46 +24,61 @@ var families = [...]family{
 
 func window(prefix string) family {
 	return family{
-		remaining: prefix + "Remaining", reset: prefix + "Reset",
+		remaining: prefix + "Remaining", reset: prefix + "Reset", limit: prefix + "Limit",
 		resetAfter: prefix + "Reset-After", interval: prefix + "Interval-Milliseconds",
 	}
 }
 
 func bucket(pattern string) family {
 	name := func(part string) string { return strings.Replace(pattern, "*", part, 1) }
-	return family{remaining: name("Remaining"), reset: name("Reset"), limit: name("Limit"), tokens: strings.Contains(pattern, "Tokens")}
+	return family{
+		remaining: name("Remaining"), reset: name("Reset"), limit: name("Limit"), isBucket: true,
+		tokens: strings.Contains(pattern, "Tokens"), output: strings.Contains(pattern, "Output"),
+	}
 }
+
+// nearlySpent is the share below which a quota of output tokens holds work back. A larger
+// one would charge prompts to it more often, and a smaller one draw more rejections.
+const nearlySpent = 0.25
 
 // quotas holds the strictest quota of each kind that a response states.
 type quotas struct {
-	requests, costs   statement
-	spentWithoutReset bool // a window is spent, and only its length is known
+	requests, costs, output statement
+	spentWithoutReset       bool // a window is spent, and only its length is known
 }
 
-func (h *headers) quotas() (q quotas) {
+func (h *headers) quotas(tooMany bool) (q quotas) {
 	age, _ := longest(h.fields["Age"], milliseconds) // the unit does not matter
 	if age > 0 {
 		return q // a cache kept this answer, so its quota is old, or another client's
 	}
 	q.requests = h.ietf()
 	for i := range families {
-		q.add(h, &families[i])
+		q.add(h, &families[i], tooMany)
+	}
+	// A cost is the request's size, which says nothing of its answer's.
+	if q.output.share() < min(nearlySpent, q.costs.share()) {
+		q.costs = q.output
 	}
 	return q
 }
 
 // add matches a family's lists by position, as in "0, 900" with "1, 86400" for a
 // second's quota and a day's. If their lengths differ, the longest reset holds for all.
-func (q *quotas) add(h *headers, f *family) {
+func (q *quotas) add(h *headers, f *family, tooMany bool) {
 	remainings := list{lines: h.fields[f.remaining]}
 	if len(remainings.lines) == 0 {
 		return
 	}
 	strictest := &q.requests
-	if f.tokens {
+	switch {
+	case f.output:
+		strictest = &q.output
+	case f.tokens:
 		strictest = &q.costs
 	}
 	resets, limits := list{lines: h.resets(f)}, list{lines: h.fields[f.limit]}
+	several := count(remainings.lines) > 1
 	var reset time.Duration
 	hasReset, byPosition := false, count(remainings.lines) == count(resets.lines)
 	if !byPosition {
@@ -72,9 +88,15 @@ func (q *quotas) add(h *headers, f *family) {
 		if byPosition {
 			reset, hasReset = h.wait(resets.next())
 		}
-		limit, _ := parseCount(limits.next())
+		limit, hasLimit := parseCount(limits.next())
+		// A limit of 0 is no limit, unless it is all that explains a 429.
+		unlimited := hasLimit && limit == 0 && (!tooMany || several)
+		if !f.isBucket {
+			limit = 0
+		}
 		remaining, ok := parseCount(value)
 		switch {
+		case unlimited:
 		case ok && hasReset:
 			*strictest = stricter(*strictest, newStatement(remaining, limit, reset))
 		case ok && remaining == 0 && (hasWindow(value) || len(h.fields[f.interval]) > 0):

@@ -6,9 +6,12 @@ import "strings"
 // list, as in "remaining=5, reset=9". Later ones give each a member, `"a";r=5;t=9`.
 func (h *headers) ietf() (strictest statement) {
 	var spread halves
-	members := list{lines: h.fields["Ratelimit"]}
+	members, otherUnits := list{lines: h.fields["Ratelimit"]}, h.policiesOfOtherUnits()
 	for member := members.next(); member != ""; member = members.next() {
 		part, rest := cut(member, ';')
+		if otherUnits[unquote(part)] || hasOtherUnit(rest) {
+			continue
+		}
 		strictest = stricter(strictest, spread.add(h, part, "remaining", "reset"))
 		var own halves
 		for rest != "" {
@@ -18,6 +21,36 @@ func (h *headers) ietf() (strictest statement) {
 	}
 	return strictest
 }
+
+// policiesOfOtherUnits returns the names of the policies that count bytes, say, and not requests.
+func (h *headers) policiesOfOtherUnits() (names map[string]bool) {
+	policies := list{lines: h.fields["Ratelimit-Policy"]}
+	for policy := policies.next(); policy != ""; policy = policies.next() {
+		name, parameters := cut(policy, ';')
+		if !hasOtherUnit(parameters) {
+			continue
+		}
+		if names == nil {
+			names = map[string]bool{}
+		}
+		names[unquote(name)] = true
+	}
+	return names
+}
+
+func hasOtherUnit(parameters string) bool {
+	for parameters != "" {
+		var parameter string
+		parameter, parameters = cut(parameters, ';')
+		unit, found := strings.CutPrefix(parameter, "qu=")
+		if found {
+			return unquote(unit) != "requests"
+		}
+	}
+	return false
+}
+
+func unquote(s string) string { return strings.Trim(s, `"`) }
 
 // halves collects a quota whose two parts may come in either order.
 type halves struct {

@@ -9,17 +9,14 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap"
 )
 
-// These are in no standard, but some APIs send them.
-const (
-	statusEnhanceYourCalm = 420
-	statusOverloaded      = 529
-)
+// statusOverloaded is in no standard, but some APIs send it.
+const statusOverloaded = 529
 
 // shortWait is for a server that wants a wait and gives no length for it.
 const shortWait = time.Second
 
-// Status returns what a status says by itself.
-func Status(status int) hostmap.Feedback {
+// ofStatus returns what a status says by itself.
+func ofStatus(status int) hostmap.Feedback {
 	switch status {
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable, statusOverloaded:
 		return hostmap.Feedback{Outcome: hostmap.Overloaded}
@@ -32,31 +29,50 @@ func Status(status int) hostmap.Feedback {
 	return hostmap.Feedback{Outcome: hostmap.Served}
 }
 
-// Read returns what the status and the headers say together.
-func Read(resp *http.Response) hostmap.Feedback {
-	h, status := headers{fields: resp.Header}, resp.StatusCode
-	f := Status(status)
-	if f.Outcome == hostmap.NoOutcome {
+// ReadWait returns the outcome and any wait that a rejection names, and ignores quotas.
+func ReadWait(resp *http.Response) hostmap.Feedback {
+	f := ofStatus(resp.StatusCode)
+	if f.Outcome != hostmap.Overloaded && resp.StatusCode != http.StatusTeapot {
 		return f
 	}
-	q := h.quotas()
+	all, named := read(resp)
+	return hostmap.Feedback{Outcome: all.Outcome, Pause: named}
+}
+
+// Read returns what the status and the headers say together.
+func Read(resp *http.Response) hostmap.Feedback {
+	f, _ := read(resp)
+	return f
+}
+
+// read also returns the wait that a rejection names, or zero.
+func read(resp *http.Response) (f hostmap.Feedback, named time.Duration) {
+	h, status := headers{fields: resp.Header}, resp.StatusCode
+	f = ofStatus(status)
+	if f.Outcome == hostmap.NoOutcome {
+		return f, 0
+	}
+	q := h.quotas(status == http.StatusTooManyRequests)
 	wait, readable := h.retryAfter()
 	spent := q.requests.spent() || q.costs.spent()
-	tooMany := status == http.StatusTooManyRequests || readable && (status == http.StatusTeapot || status == statusEnhanceYourCalm)
+	tooMany := status == http.StatusTooManyRequests || readable && status == http.StatusTeapot
 	if tooMany || status == http.StatusForbidden && (readable || spent || q.spentWithoutReset) {
 		f = hostmap.Feedback{Outcome: hostmap.Overloaded}
 	}
 	rejected := f.Outcome == hostmap.Overloaded
+	f.WholeGroup = rejected && (h.says("X-Ratelimit-Global", "true") || h.says("X-Ratelimit-Scope", "global"))
 	switch {
+	case rejected && !f.WholeGroup && h.waitIsInMilliseconds(wait, q.requests):
+		named = wait / 1000
+		f.Pause, f.BackOff = named, true // if that is wrong, the next rejections lengthen it
 	case rejected && wait > 0:
-		f.Pause = wait
+		f.Pause, named = wait, wait
 		q.requests.endBy(wait)
 		q.costs.endBy(wait)
 	case q.spentWithoutReset, tooMany && !spent: // a quota with room describes another limit
 		f.Pause, f.BackOff = shortWait, true
 	}
-	f.WholeGroup = rejected && (h.says("X-Ratelimit-Global", "true") || h.says("X-Ratelimit-Scope", "global"))
 	f.Remaining, f.Refill, f.Reset = q.requests.remaining, q.requests.refill, q.requests.reset
 	f.CostRemaining, f.CostRefill, f.CostReset = q.costs.remaining, q.costs.refill, q.costs.reset
-	return f
+	return f, named
 }

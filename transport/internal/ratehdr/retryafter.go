@@ -1,19 +1,8 @@
 package ratehdr
 
 import (
-	"net/http"
 	"time"
 )
-
-// RetryAfter returns the wait that a 429 or 503 asks for, between zero and limit.
-func RetryAfter(resp *http.Response, limit time.Duration) time.Duration {
-	if limit <= 0 || resp.StatusCode != http.StatusTooManyRequests && resp.StatusCode != http.StatusServiceUnavailable {
-		return 0
-	}
-	h := headers{fields: resp.Header}
-	d, _ := longest(h.fields["Retry-After"], h.wait)
-	return min(max(d, 0), limit)
-}
 
 // retryAfter returns the wait that the headers ask for, and whether any could be read.
 func (h *headers) retryAfter() (d time.Duration, readable bool) {
@@ -29,4 +18,11 @@ func (h *headers) retryAfter() (d time.Duration, readable bool) {
 func milliseconds(value string) (time.Duration, bool) {
 	n, ok := parseNumber(value)
 	return n.times(time.Millisecond), ok
+}
+
+// waitIsInMilliseconds reports whether Retry-After only makes sense in that unit: it is
+// then the Reset-After of a spent window, but for rounding up to a whole second.
+func (h *headers) waitIsInMilliseconds(wait time.Duration, window statement) bool {
+	return window.spent() && len(h.fields["X-Ratelimit-Reset-After"]) > 0 && wait/100 >= window.reset &&
+		wait/1000 <= window.reset && window.reset < wait/1000+time.Second
 }

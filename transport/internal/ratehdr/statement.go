@@ -38,3 +38,11 @@ func stricter(a, b statement) statement {
 	}
 	return a
 }
+
+// share returns how much of a bucket is left. A window does not say, unless it is spent.
+func (q statement) share() float64 {
+	if !q.known() || q.refill == 0 && q.remaining > 0 {
+		return 1
+	}
+	return float64(q.remaining) / max(float64(q.remaining)+float64(q.refill), 1)
+}

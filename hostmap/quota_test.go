@@ -112,7 +112,7 @@ func TestCostThatCanNeverFitWaitsForAFullQuota(t *testing.T) {
 
 func TestWorkWithNoCostIsLikeTheRecent(t *testing.T) {
 	metered(t, hostmap.Config{}, func(m meter) {
-		for _, left := range []int{450, 350, 250} {
+		for left := 10_250; left >= 250; left -= 100 {
 			answered(m.start(0, 0), tokensLeft(left))
 		}
 		m.start(0, 0)
@@ -190,5 +190,81 @@ func TestRefund(t *testing.T) {
 		m.held(1, time.Hour)
 		m.Refund("a", math.MaxInt)
 		m.start(10, 0)
+	})
+}
+
+// The answers are slow, so only the account of what was sent lets these start.
+func TestBucketThatRefillsWithinARoundTripIsNotWaitedFor(t *testing.T) {
+	metered(t, hostmap.Config{}, func(m meter) {
+		answered(m.start(0, 0), hostmap.Feedback{Remaining: 1, Refill: 1, Reset: time.Second})
+		m.start(0, 0)
+		m.start(0, time.Second)
+		for range 3 { // more than the bucket holds are unanswered
+			ctx, cancel := context.WithTimeout(m.Context(), 2*time.Second)
+			s, err := m.Acquire(ctx, "a")
+			cancel()
+			equal(m.T, "the error", err, nil)
+			m.Cleanup(s.Release)
+		}
+	})
+}
+
+func TestRejectionOfWhatSeemedToFitLeavesAReserve(t *testing.T) {
+	metered(t, hostmap.Config{}, func(m meter) {
+		bucket := func(left int, o hostmap.Outcome) hostmap.Feedback {
+			return hostmap.Feedback{Outcome: o, CostRemaining: left, CostRefill: 1000 - left, CostReset: time.Duration(1000-left) * time.Second}
+		}
+		answered(m.start(100, 0), bucket(50, hostmap.Overloaded))
+		answered(m.start(100, 50*time.Second), bucket(100, hostmap.Served))
+		m.start(100, 100*time.Second)
+	})
+}
+
+// The reset comes nearer while the bucket stays empty, so it is a window.
+func TestRefillThatDoesNotComeIsNotCountedOn(t *testing.T) {
+	metered(t, hostmap.Config{}, func(m meter) {
+		reset := time.Now().Add(time.Minute)
+		for _, wait := range []time.Duration{0, 2 * time.Second} {
+			slot := m.start(0, wait)
+			answered(slot, hostmap.Feedback{Outcome: hostmap.Overloaded, Refill: 30, Reset: time.Until(reset)})
+		}
+		m.start(0, time.Until(reset))
+	})
+}
+
+func TestLastOfALongWindowIsSpentAtGrowingGaps(t *testing.T) {
+	metered(t, hostmap.Config{}, func(m meter) {
+		left := func(n int) hostmap.Feedback { return hostmap.Feedback{Remaining: n, Reset: time.Hour} }
+		answered(m.start(0, 0), left(999))
+		answered(m.start(0, 0), left(3))
+		answered(m.start(0, 45*time.Second/64), left(2))
+		answered(m.start(0, 45*time.Second/16), left(1))
+		answered(m.start(0, 45*time.Second/4), left(11)) // it is a bucket
+		answered(m.start(0, 0), left(0))
+		m.start(0, time.Hour)
+	})
+}
+
+func TestResetOfOneSecondIsTimedFromItsFirstReport(t *testing.T) {
+	metered(t, hostmap.Config{}, func(m meter) {
+		m.Pause("b", 2*time.Hour) // which starts the limiter's clock
+		time.Sleep(time.Hour)     // The first slot starts before its host has a policy, and so has no time.
+		answered(m.start(0, 0), hostmap.Feedback{Remaining: 2, Reset: time.Second})
+		answered(m.start(0, 0), hostmap.Feedback{Remaining: 1, Reset: time.Second})
+		answered(m.start(0, time.Second/4), hostmap.Feedback{Remaining: 0, Reset: time.Second})
+		m.start(0, 3*time.Second/4) // one asks for the new quota
+		m.held(0, time.Second/2)
+	})
+}
+
+func TestLateAnswerFromTheLastWindowSpendsNothingOfThis(t *testing.T) {
+	metered(t, hostmap.Config{}, func(m meter) {
+		late, next := m.start(0, 0), m.start(0, 0)
+		answered(next, hostmap.Feedback{Remaining: 4, Reset: time.Minute})
+		answered(late, hostmap.Feedback{Remaining: 0, Reset: time.Millisecond})
+		for range 4 {
+			m.start(0, 0)
+		}
+		m.held(0, 30*time.Second)
 	})
 }

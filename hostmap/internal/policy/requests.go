@@ -1,0 +1,88 @@
+package policy
+
+import "time"
+
+// A requestQuota is a quota that counts requests.
+//
+// What looks like a window may be a bucket whose reset is when it will be full, and a reset
+// of one second may be a rounded millisecond. To spend such a quota and wait would idle, and
+// to ignore it would draw rejections. So its last few requests are spent at growing gaps.
+// The quota allows them, and their answers show whether more has come back.
+type requestQuota struct {
+	quota
+	span      time.Duration // of those gaps, which add up to about a third of it; zero for none
+	trip      time.Duration // how long the last answer took
+	lastStart Time
+}
+
+const (
+	lastFew = 8 // at most so many are spent one by one
+
+	// longSpan trades how slow a bucket can be found against how long a batch that needs the
+	// last of a true window is delayed. That is worth it only if the reset is longReset away.
+	longSpan, longReset = 45 * time.Second, 2 * time.Minute
+)
+
+func (p *requestQuota) unpaid() float64 { return float64(p.running - p.answered) }
+
+func (p *requestQuota) restrict(_ *Host, now Time, d Demand, v Verdict) Verdict {
+	if p.span > 0 && now < min(p.reset, p.ends) {
+		few, left := float64(lastFew), p.level-p.unpaid()
+		if p.span == longSpan { // a quota with a fair part left is not slowed
+			few = min(max(fairPart*p.size-1, 1), lastFew)
+		}
+		v.Starts = min(v.Starts, int(min(max(left-few, 1), 1<<30)))
+		if 0 < left && left <= few {
+			// The gap doubles when a request starts, and again when its answer shows no refill.
+			// It is also long enough for an answer to come before the quota is gone.
+			gap := max(p.span>>int(min(left+p.stated, 63)), time.Duration(float64(p.trip)/p.stated))
+			v.waitUntil(now, OutOfQuota, min(After(p.lastStart, gap), p.reset))
+		}
+	}
+	return p.admit(now, d, v, 1, p.unpaid())
+}
+
+func (p *requestQuota) started(_ *Host, now Time, d Demand, _ *Mark) {
+	p.noteStart(now, d, 1)
+	if d.Level == 0 {
+		p.lastStart = now
+	}
+}
+
+func (p *requestQuota) reported(h *Host, now Time, answer Report, m *Mark) {
+	r, before := answer.requests(), *p
+	if !r.given() {
+		return
+	}
+	m.reportedRequests = true
+	p.noteAnswer(answer)
+	adopted := p.noteReport(h, now, answer, m, r, 1, p.unpaid())
+	if r.refill <= 0 { // a window of requests says exactly what fits
+		p.reserve, p.rejected = 0, false
+	}
+	if !adopted {
+		return
+	}
+	p.span, p.lastStart = 0, max(p.lastStart, m.at)
+	if m.number != 0 { // or else its start was not timed
+		p.trip = now - m.at
+	}
+	switch {
+	case r.refill > 0:
+	case r.reset >= longReset:
+		p.span = longSpan
+	case r.reset == time.Second:
+		// While such a quota only falls, its second is timed from its first report. How much
+		// comes back is not known, so it is not taken to be whole after that.
+		if before.span == time.Second && now < before.reset && p.stated < before.stated {
+			p.reset = before.reset
+		}
+		p.span, p.size, p.ends = time.Second, p.level+1, After(p.reset, time.Second)
+	}
+}
+
+func (p *requestQuota) finished(_ *Host, now Time, d Demand, m *Mark) {
+	if d.Level == 0 {
+		p.noteEnd(now, d, m, m.reportedRequests, 1)
+	}
+}
