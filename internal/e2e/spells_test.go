@@ -128,3 +128,12 @@ func TestOneRefusalAmongFailuresLeavesNoLongGap(t *testing.T) {
 		t.Errorf("600 requests took %v", took)
 	}
 }
+
+func TestHostThatServesNothingGetsNoLongGap(t *testing.T) {
+	for _, latency := range []time.Duration{time.Millisecond, 50 * time.Millisecond, 900 * time.Millisecond} {
+		took, _ := runBatch(t, learning, 300, latency, func(int, time.Duration) int { return http.StatusServiceUnavailable })
+		if t.Logf("300 requests of %v took %v", latency, took); took > 6*time.Minute {
+			t.Fail()
+		}
+	}
+}

@@ -109,7 +109,8 @@ func (c *learner) failed(h *Host, now Time, outcome Outcome, m *Mark) {
 	// A cap far above any load would take as many rejections to have an effect.
 	c.ladder.measure(min(limit, 2*c.peak+4), cmp.Or(c.latency.value, now-m.at))
 	from := c.ladder.rung
-	stepped := c.ladder.rejected(now, mere)
+	// The rejections of a host that has served nothing say no more of its capacity than failures.
+	stepped := c.ladder.rejected(now, mere || c.latency.n == 0)
 	c.noise.noteFall(&c.ladder, from, !stepped)
 }
 
