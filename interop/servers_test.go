@@ -133,6 +133,52 @@ func haproxy(rules, serverOptions string) starter {
 	}
 }
 
+// apacheWorkers is how many connections Apache serves at once. It keeps each alive, and
+// leaves the others in the accept queue.
+const apacheWorkers = 8
+
+const apacheConfig = `
+LoadModule mpm_prefork_module /usr/lib/apache2/modules/mod_mpm_prefork.so
+LoadModule authz_core_module /usr/lib/apache2/modules/mod_authz_core.so
+LoadModule proxy_module /usr/lib/apache2/modules/mod_proxy.so
+LoadModule proxy_http_module /usr/lib/apache2/modules/mod_proxy_http.so
+ServerName localhost
+User #65534
+Group #65534
+DefaultRuntimeDir .
+PidFile pid
+ErrorLog log
+KeepAlive On
+StartServers %[1]d
+MaxRequestWorkers %[1]d
+Listen %[2]s
+ProxyPass / http://%[3]s/
+`
+
+// apache cannot inherit a socket, so it is given a port that was free a moment ago.
+func apache(tb testing.TB, backend http.Handler) string {
+	dir := tb.TempDir()
+	// Apache signals its whole process group when it stops. NO_DETACH gives it its own.
+	cmd := program(tb, "apache2", "-D", "NO_DETACH", "-d", dir, "-f", "config")
+	behind := serveOnLoopback(tb, backend).Listener.Addr()
+	l, err := net.Listen("tcp4", "127.0.0.1:0")
+	must(tb, err)
+	front := l.Addr().String()
+	must(tb, os.WriteFile(filepath.Join(dir, "config"), fmt.Appendf(nil, apacheConfig, apacheWorkers, front, behind), 0o600))
+	must(tb, l.Close())
+	cmd.Stderr = os.Stderr
+	must(tb, cmd.Start())
+	tb.Cleanup(func() { _ = cmd.Wait() }) // its error is that it was stopped
+	for began := time.Now(); time.Since(began) < time.Minute; time.Sleep(10 * time.Millisecond) {
+		_, err = os.Stat(filepath.Join(dir, "pid")) // it is written once Apache listens
+		if err == nil {
+			break
+		}
+	}
+	must(tb, err)
+	return "http://" + front
+}
+
 // program returns a command that is stopped when tb ends.
 func program(tb testing.TB, name string, args ...string) *exec.Cmd {
 	path, err := exec.LookPath(name)

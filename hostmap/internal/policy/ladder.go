@@ -12,12 +12,12 @@ import (
 // each such step risks a rejection. After a step up has failed, the next is taken
 // on a rung of the other kind, so the kind that suits the host wins.
 type ladder struct {
-	used, usedPaced bool // the host has rejected something; and on a paced rung
-	rung                 // the one in force
-	trusted         int
-	dip             int           // how far below that a run's first rejection stepped
-	unit            time.Duration // what the gaps are made from
-	longest         time.Duration // of the gaps
+	used    bool // the host has rejected something
+	rung         // the one in force
+	trusted int
+	dip     int           // how far below that a run's first rejection stepped
+	unit    time.Duration // what the gaps are made from
+	longest time.Duration // of the gaps
 
 	passed  float64 // the load from which it last stepped up
 	crossed bool    // the last step up changed the kind, from this rung:
@@ -44,7 +44,6 @@ const (
 	// share of requests that are rejected. A gap has finer rungs, and fewer requests.
 	successesPerSlot = 80
 	successesPerGap  = 40
-	successesAtFirst = 20 // until a paced rung is rejected, which may be far above
 
 	// After this many rungs' worth of successes, they count double, and then ever
 	// more: the host's capacity has probably grown.
@@ -56,11 +55,7 @@ const (
 	yieldOneIn, mostYielded = 6, 3
 
 	// A longer run means that the host is failing, and says no more about the right gap.
-	// Nor does one that follows so many successes: the host is just busy with others.
-	longestTellingRun, provenStreak = 4, 3
-
-	// Each further rejection of a run puts off the next try by this part of a rung.
-	runPenalty, mostPenalty = 0.25, 8
+	longestTellingRun = 4
 )
 
 // limit returns the cap, which is at most ceiling.
@@ -89,7 +84,6 @@ func (d *ladder) measure(limit int, latency time.Duration) {
 // rejected takes a rejection, or a mere failure. It reports false if there is no
 // lower rung to go to.
 func (d *ladder) rejected(now Time, mere bool) (stepped bool) {
-	d.usedPaced = d.usedPaced || d.paced
 	most := shortGap
 	if mere {
 		d.longest = max(min(d.trustedRung().gap(d.unit), d.longest), shortGap)
@@ -113,9 +107,6 @@ func (d *ladder) rejected(now Time, mere bool) (stepped bool) {
 // beginFall takes the first rejection of a run.
 func (d *ladder) beginFall() {
 	d.credit, d.run, d.cross = 0, 0, !d.crossed
-	if d.streak >= provenStreak {
-		d.run = longestTellingRun
-	}
 	if d.crossed {
 		d.moveTo(d.before)
 	} else {
@@ -130,7 +121,6 @@ func (d *ladder) beginFall() {
 // fallOn takes each further rejection of a run.
 func (d *ladder) fallOn() {
 	d.run++
-	d.credit = max(d.credit-runPenalty, -mostPenalty)
 	if d.n > 0 {
 		d.n--
 		return
@@ -192,10 +182,7 @@ func (d *ladder) earn() bool {
 		price = successesPerGap * min(max(d.load(), 1), 2) // or the faster of two clients would gain faster
 	}
 	calm := float64(d.streak) / (patience * min(price, successesPerSlot))
-	switch {
-	case d.paced && !d.usedPaced:
-		price = successesAtFirst
-	case !d.hasGap() && d.n < d.trusted: // a slot that was given up to leave room
+	if !d.hasGap() && d.n < d.trusted { // a slot that was given up to leave room
 		price /= float64(max(d.dip, 1) + 1)
 	}
 	d.credit += (1 + calm*calm) / price

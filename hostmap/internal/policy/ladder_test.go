@@ -25,7 +25,7 @@ func TestLadderSteps(t *testing.T) {
 			{rejections: 1, successes: 80, limit: 5, gap: 33 * time.Millisecond}, {rejections: 1, limit: 3}, {successes: 80, limit: 4},
 		}},
 		"a run is undone quickly, but for its first": {5, []step{
-			{rejections: 4, limit: 1}, {successes: 3, limit: 4}, {successes: 100, limit: 4},
+			{rejections: 4, limit: 1}, {successes: 3, limit: 4}, {successes: 60, limit: 4},
 		}},
 		"a large cap leaves room for a while": {40, []step{
 			{rejections: 1, limit: 36}, {successes: 60, limit: 39}, {successes: 20, limit: 39},
@@ -36,7 +36,7 @@ func TestLadderSteps(t *testing.T) {
 			{successes: 20, limit: 1, gap: 132 * time.Millisecond},
 		}},
 		"a run that takes no time stops near a second, and is undone": {20, []step{
-			{rejections: 1000, limit: 1, gap: 1423 * time.Millisecond}, {successes: 1, limit: 1}, {successes: 15, limit: 16}, {successes: 250, limit: 19},
+			{rejections: 1000, limit: 1, gap: 1423 * time.Millisecond}, {successes: 1, limit: 1}, {successes: 15, limit: 16}, {successes: 70, limit: 19},
 		}},
 	} {
 		var d ladder
