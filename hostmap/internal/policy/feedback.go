@@ -54,6 +54,7 @@ type Mark struct {
 	load     int    // how many ran on its lane then, itself included
 	reported bool
 	served   bool
+	watched  bool
 	crowd    int // as in its Report
 
 	outcome                         Outcome

@@ -7,6 +7,7 @@ import (
 
 // A learner finds a host's cap. Two controllers each name one, and the lower
 // holds: a ladder goes by the host's rejections and failures, and a probe by its latency.
+// A scout takes back a rise whose requests are long overdue.
 type learner struct {
 	deaf
 	memory
@@ -18,6 +19,7 @@ type lessons struct {
 	ladder  ladder
 	noise   noise
 	probe   probe
+	scout   scout
 	latency mean // of the requests that were served
 	peak    int  // the most that have run on one level
 	excused int  // further timeouts in a row that are not to lower the cap
@@ -36,7 +38,11 @@ func (h *Host) ceiling() int {
 func (c *learner) caps(h *Host) (first, top, limit int) {
 	first = min(cmp.Or(h.rule.Limit, h.settings.PerHost), h.ceiling())
 	top = c.ladder.limit(h.ceiling())
-	return first, top, min(cmp.Or(c.probe.limit, first), top)
+	limit = min(cmp.Or(c.probe.limit, first), top)
+	if c.scout.left > 0 {
+		limit = min(limit, max(c.scout.back, first))
+	}
+	return first, top, limit
 }
 
 func (c *learner) restrict(h *Host, now Time, d Demand, v Verdict) Verdict {
@@ -53,16 +59,23 @@ func (c *learner) restrict(h *Host, now Time, d Demand, v Verdict) Verdict {
 	return v
 }
 
-func (c *learner) started(_ *Host, now Time, d Demand, _ *Mark) {
+func (c *learner) started(h *Host, now Time, d Demand, m *Mark) {
 	if c.lapsed(now) {
 		c.lessons = lessons{}
 	}
 	c.start(now)
+	if d.Level == 0 {
+		_, _, limit := c.caps(h)
+		// A host with unequal times or stray failures has overdue requests under any cap.
+		steady := c.noise.odds < leastOdds && (c.probe.before.n == 0 || c.probe.before.variance() < unequal)
+		c.scout.started(m, limit, c.latency.value, steady)
+	}
 	c.peak = max(c.peak, d.Running)
 	*c.lastStart.at(d.Level) = now
 }
 
 func (c *learner) reported(h *Host, now Time, r Report, m *Mark) {
+	c.scout.ended(m)
 	m.served, m.crowd = r.Outcome == Served && !r.Failed, r.Crowd
 	if r.Outcome == Overloaded || r.Outcome == Unreachable || r.Outcome == Served && r.Failed {
 		c.failed(h, now, r.Outcome, m)
@@ -72,6 +85,7 @@ func (c *learner) reported(h *Host, now Time, r Report, m *Mark) {
 // finished is where a success counts: until then, its body may stall or fail.
 func (c *learner) finished(h *Host, now Time, _ Demand, m *Mark) {
 	c.finish(now)
+	c.scout.ended(m)
 	switch {
 	case !m.served:
 	case m.Failed:
@@ -115,10 +129,16 @@ func (c *learner) failed(h *Host, now Time, outcome Outcome, m *Mark) {
 }
 
 func (c *learner) served(h *Host, now Time, m *Mark) {
-	_, top, limit := c.caps(h)
+	first, top, limit := c.caps(h)
 	c.excused = 0
 	c.latency.add(now - m.at)
 	c.noise.noteSuccess(&c.ladder)
+	if c.scout.served(now, c.latency.value) && c.ladder.used && top > max(c.scout.back, first) {
+		c.ladder.moveTo(rung{n: max(c.scout.back, first)}) // or it would return to the same cap at once
+	}
+	if c.scout.holds(limit) {
+		return
+	}
 	c.measure(h, now, m)
 	if c.heldBack(limit, m) && limit == top {
 		c.ladder.served(m.at, h.ceiling(), c.latency.value)
