@@ -98,7 +98,8 @@ type Config struct {
 	// Once the host has been down for GiveUpAfter, its work is refused with
 	// [ErrHostDown], except that one request or task still tries it after each gap.
 	// A queue of more than three first waits for one try, for up to a minute. A host
-	// that answered just before its failures, or such a queue under a cap of 1, gets five.
+	// that answered just before its failures, or such a queue under a cap of 1, gets
+	// five tries, within five minutes.
 	//
 	// Package transport reports the outcomes. Set its Timeout too, or a deadline, or a
 	// host that hangs never counts as unreachable.

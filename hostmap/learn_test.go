@@ -64,13 +64,13 @@ func TestLearnedGapHoldsForRequestsAndTasks(t *testing.T) {
 			answer(s.T, s.l, "a", overloaded)
 		}
 		a := s.l.Hosts()["a"]
-		equal(s.T, "a", a, hostmap.HostStats{Stats: hostmap.Stats{Limit: 1}, Interval: time.Minute, Reason: hostmap.Paced, Until: a.Until})
-		equal(s.T, "the gap", time.Until(a.Until), time.Minute)
-		time.Sleep(time.Minute)
+		equal(s.T, "a", a, hostmap.HostStats{Stats: hostmap.Stats{Limit: 1}, Interval: time.Second, Reason: hostmap.Paced, Until: a.Until})
+		equal(s.T, "the gap", time.Until(a.Until), time.Second)
+		time.Sleep(time.Second)
 		s.arrive("a1", "a2", "b1", "b2")
 		s.finish("a1")
 		s.want("b1", "b2")
-		time.Sleep(time.Minute)
+		time.Sleep(time.Second)
 		s.want("a2", "b1", "b2")
 	})
 }

@@ -241,6 +241,8 @@ func TestLastOfALongWindowIsSpentAtGrowingGaps(t *testing.T) {
 		answered(m.start(0, 45*time.Second/16), left(1))
 		answered(m.start(0, 45*time.Second/4), left(11)) // it is a bucket
 		answered(m.start(0, 0), left(0))
+		check := m.start(0, 45*time.Second/4) // so it is not believed when it is empty, until it rejects
+		answered(check, hostmap.Feedback{Outcome: hostmap.Overloaded, Reset: time.Hour})
 		m.start(0, time.Hour)
 	})
 }

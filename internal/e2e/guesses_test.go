@@ -86,6 +86,9 @@ func TestMisleadingHeadersCostLittle(t *testing.T) {
 			}
 			return http.StatusOK
 		})},
+		"always the last of ten": {600, time.Minute, fromFunc(func(_ int, _ time.Time, h http.Header) int {
+			return setHeaders(h, x, "", 10, 1, time.Hour)
+		})},
 		"two backends": {1000, 30 * time.Second, fromFunc(func(n int, _ time.Time, h http.Header) int {
 			left := []int{990_000, 50_000}[n%2]
 			return setHeaders(h, x, tokens, 1e6, left, time.Duration(1e6-left)*time.Minute/1e6)
@@ -142,6 +145,24 @@ func TestRunOfRejectionsBacksOffWhateverItsReset(t *testing.T) {
 			t.Error("that is too fast")
 		}
 	}
+}
+
+func TestFailuresUnderAQuotaWithRoomDoNotBackOff(t *testing.T) {
+	took, _ := timeCalls(t, 300, quotaClient.fromGoroutines, &ruleFunc{reply: func(n int, _ time.Time, h http.Header) int {
+		setHeaders(h, "X-RateLimit-", "", 5000, 4999-n, time.Hour)
+		return http.StatusServiceUnavailable
+	}})
+	wantNear(t, "all calls", took, atFullSpeed(300), 1.5)
+}
+
+func TestFailuresWithNoHeadersSpendNoQuota(t *testing.T) {
+	took, _ := timeCalls(t, 100, quotaClient.fromGoroutines, &ruleFunc{reply: func(n int, _ time.Time, h http.Header) int {
+		if n == 0 {
+			return setHeaders(h, "X-RateLimit-", "", 60, 59, time.Hour)
+		}
+		return http.StatusBadGateway
+	}})
+	wantNear(t, "all calls", took, atFullSpeed(100), 1.5)
 }
 
 // oddServer never rejects, and always shows at least a tenth of its quota.

@@ -137,3 +137,15 @@ func TestHostThatServesNothingGetsNoLongGap(t *testing.T) {
 		}
 	}
 }
+
+func TestHostThatStopsServingGetsNoLongGap(t *testing.T) {
+	took, _ := runBatch(t, learning, 300, 50*time.Millisecond, func(_ int, since time.Duration) int {
+		if since < 200*time.Millisecond {
+			return http.StatusOK
+		}
+		return http.StatusServiceUnavailable
+	})
+	if took > 8*time.Minute {
+		t.Errorf("300 requests took %v", took)
+	}
+}

@@ -99,7 +99,8 @@ func (h *Host) Start(now Time, d Demand, m *Mark) {
 // the pause that this has caused. One for the WholeGroup is left to the caller.
 func (h *Host) Report(now Time, r Report, m *Mark) (paused time.Duration) {
 	// A quota that explains a rejection may have a short reset. A run of them must still back off.
-	if r.Outcome == Overloaded && r.Pause <= 0 && r.Binding() {
+	spent := r.requests().given() && r.Remaining == 0 || r.costs().given() && r.CostRemaining < max(m.cost, 1)
+	if r.Outcome == Overloaded && r.Pause <= 0 && spent {
 		r.Pause, r.BackOff = firstPauseUnderQuota, true
 	}
 	m.reported, m.outcome, paused = true, r.Outcome, r.Pause

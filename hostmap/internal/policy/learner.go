@@ -16,13 +16,14 @@ type learner struct {
 }
 
 type lessons struct {
-	ladder  ladder
-	noise   noise
-	probe   probe
-	scout   scout
-	latency mean // of the requests that were served
-	peak    int  // the most that have run on one level
-	excused int  // further timeouts in a row that are not to lower the cap
+	ladder   ladder
+	noise    noise
+	probe    probe
+	scout    scout
+	latency  mean // of the requests that were served
+	peak     int  // the most that have run on one level
+	excused  int  // further timeouts in a row that are not to lower the cap
+	servedAt Time // the last success
 }
 
 // hangsExcused is how many rounds of timeouts pass before a lower cap is tried again.
@@ -123,14 +124,14 @@ func (c *learner) failed(h *Host, now Time, outcome Outcome, m *Mark) {
 	// A cap far above any load would take as many rejections to have an effect.
 	c.ladder.measure(min(limit, 2*c.peak+4), cmp.Or(c.latency.value, now-m.at))
 	from := c.ladder.rung
-	// The rejections of a host that has served nothing say no more of its capacity than failures.
-	stepped := c.ladder.rejected(now, mere || c.latency.n == 0)
+	// The rejections of a host that serves nothing say no more of its capacity than failures.
+	stepped := c.ladder.rejected(now, mere || c.latency.n == 0 || now-c.servedAt > 2*maxGap)
 	c.noise.noteFall(&c.ladder, from, !stepped)
 }
 
 func (c *learner) served(h *Host, now Time, m *Mark) {
 	first, top, limit := c.caps(h)
-	c.excused = 0
+	c.excused, c.servedAt = 0, now
 	c.latency.add(now - m.at)
 	c.noise.noteSuccess(&c.ladder)
 	if c.scout.served(now, c.latency.value) && c.ladder.used && top > max(c.scout.back, first) {

@@ -206,7 +206,7 @@ func (q *quota) adopt(now Time, r quotaReport, cost float64) {
 const fairPart = 1.0 / 12
 
 // noteEnd takes a request's end. One that brought no report is counted as paid for. But its
-// answer may have come from a cache, so such answers alone never spend a quota that had room.
+// answer may have come from a cache or a gateway, so such answers alone never spend a quota that had room.
 func (q *quota) noteEnd(now Time, d Demand, m *Mark, reported bool, cost float64) {
 	q.running = d.Running
 	level := max(q.levelAt(now)-cost, 0)
@@ -215,7 +215,7 @@ func (q *quota) noteEnd(now Time, d Demand, m *Mark, reported bool, cost float64
 		q.answered--
 	case now >= After(q.reset, afterReset), q.rate == 0 && m.at >= q.reset: // the host no longer states a quota
 		q.ends = 0
-	case m.outcome == Served && level < cost && q.stated >= min(fairPart*q.size, lastFew*cost):
+	case m.outcome != NoOutcome && level < cost && q.stated >= min(fairPart*q.size, lastFew*cost):
 		q.ends = 0
 	default:
 		q.level, q.at = level, now

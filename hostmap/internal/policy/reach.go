@@ -19,6 +19,9 @@ const (
 	// does a queue under a cap of one, whose tries all come from its head. More tries would
 	// keep the work of a host that has just died waiting for longer.
 	patientTries, lately = 5, 30 * time.Second
+
+	// A try may hang, so that patience also ends after a time. Five timeouts of 30 s fit in it.
+	patientFor = 5 * time.Minute
 )
 
 // tryPlaces are where in the queue the tries come from, in turn. Bad URLs come in
@@ -52,6 +55,7 @@ func (s *streak) isTry(m *Mark) bool { return s.down() && m.at > s.since }
 
 func (r *reach) givesUp(h *Host) Time { return After(r.since, h.settings.GiveUpAfter) }
 func (r *reach) sparesUntil() Time    { return After(r.since, maxGap) }
+func (r *reach) patientUntil() Time   { return After(r.since, patientFor) }
 
 // restrict lets each level have its own try, since a task tries the host by
 // sending a request.
@@ -88,7 +92,7 @@ func (r *reach) restrict(h *Host, now Time, d Demand, v Verdict) Verdict {
 // the requests of tasks that have begun.
 func (r *reach) spares(h *Host, now Time, d Demand) bool {
 	switch {
-	case r.failedTries() < patientTries && (r.wasLive || h.limit() == 1 && d.Waiting > failuresToBeDown):
+	case r.failedTries() < patientTries && now < r.patientUntil() && (r.wasLive || h.limit() == 1 && d.Waiting > failuresToBeDown):
 		return true
 	case now >= r.sparesUntil() || r.taskFailed:
 		return false
@@ -167,6 +171,9 @@ func (r *reach) due(h *Host, now Time) Time {
 	first := Sooner(now, Sooner(now, Never, r.ends()), r.givesUp(h))
 	if r.givesUp(h) <= now && !r.taskFailed {
 		first = Sooner(now, first, r.sparesUntil())
+	}
+	if r.givesUp(h) <= now && len(r.trying) > 0 && r.failedTries() < patientTries {
+		first = Sooner(now, first, r.patientUntil())
 	}
 	return first
 }

@@ -13,6 +13,9 @@ type requestQuota struct {
 	span      time.Duration // of those gaps, which add up to about a third of it; zero for none
 	trip      time.Duration // how long the last answer took
 	lastStart Time
+
+	steady  int  // how many reports in a row have shown no fall; each halves a long span
+	refills bool // it has earned something before its reset
 }
 
 const (
@@ -35,7 +38,7 @@ func (p *requestQuota) restrict(_ *Host, now Time, d Demand, v Verdict) Verdict 
 		if 0 < left && left <= few {
 			// The gap doubles when a request starts, and again when its answer shows no refill.
 			// It is also long enough for an answer to come before the quota is gone.
-			gap := max(p.span>>int(min(left+p.stated, 63)), time.Duration(float64(p.trip)/p.stated))
+			gap := max(p.span>>int(min(left+p.stated+float64(p.steady), 63)), time.Duration(float64(p.trip)/p.stated))
 			v.waitUntil(now, OutOfQuota, min(After(p.lastStart, gap), p.reset))
 		}
 	}
@@ -63,7 +66,7 @@ func (p *requestQuota) reported(h *Host, now Time, answer Report, m *Mark) {
 	if !adopted {
 		return
 	}
-	p.span, p.lastStart = 0, max(p.lastStart, m.at)
+	p.span, p.steady, p.lastStart = 0, 0, max(p.lastStart, m.at)
 	if m.number != 0 { // or else its start was not timed
 		p.trip = now - m.at
 	}
@@ -71,6 +74,7 @@ func (p *requestQuota) reported(h *Host, now Time, answer Report, m *Mark) {
 	case r.refill > 0:
 	case r.reset >= longReset:
 		p.span = longSpan
+		p.noteRefill(now, &before, answer.Outcome)
 	case r.reset == time.Second:
 		// While such a quota only falls, its second is timed from its first report. How much
 		// comes back is not known, so it is not taken to be whole after that.
@@ -78,6 +82,19 @@ func (p *requestQuota) reported(h *Host, now Time, answer Report, m *Mark) {
 			p.reset = before.reset
 		}
 		p.span, p.size, p.ends = time.Second, p.level+1, After(p.reset, time.Second)
+	}
+}
+
+// noteRefill compares a report that has a long reset with the one before it. A quota that has
+// shown itself to be a bucket is not believed when it is empty: one request soon checks it.
+func (p *requestQuota) noteRefill(now Time, before *requestQuota, outcome Outcome) {
+	switch {
+	case outcome == Overloaded || now >= before.ends:
+		p.refills = false
+	case now < before.reset && p.stated >= before.stated && p.stated > 0:
+		p.steady, p.refills = before.steady+1, true
+	case p.refills && p.stated == 0:
+		p.size, p.reset = 1, After(now, longSpan/4)
 	}
 }
 
