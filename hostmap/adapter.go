@@ -1,70 +1,49 @@
 package hostmap
 
 import (
+	"cmp"
 	"maps"
-	"strings"
 	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap/internal/admit"
 	"github.com/hostlimit/hostlimit/hostmap/internal/fleet"
 )
 
-// An adapter gives the core any Coordinator as one that has every ability.
-type adapter struct{ coordinator Coordinator }
-
-func (c adapter) Connect(resumed func(admit.Target)) (_ admit.TryLeases, batches bool) {
-	var tryLeases func([]LeaseRequest, map[int]int) []LeaseReply
-	batcher, ok := c.coordinator.(Batcher)
-	if ok {
-		tryLeases = batcher.Batch(c.coordinator, func(key string) {
-			name, isGroup := strings.CutPrefix(key, "\x00")
-			resumed(admit.Target{Name: key}) // a key may be spelled so too
-			if isGroup {
-				resumed(admit.Target{Name: name, IsGroup: true})
-			}
-		})
-	}
-	batches = tryLeases != nil
-	if !batches {
-		tryLeases = func(one []LeaseRequest, _ map[int]int) []LeaseReply {
-			if len(one) == 0 { // the trip only ends a lender's lease
-				return nil
-			}
-			return []LeaseReply{c.coordinator.TryLease(one[0])}
-		}
-	}
-	return func(inner []fleet.Request, room map[int]int) []admit.Answer {
-		requests := make([]LeaseRequest, len(inner))
-		for i, r := range inner {
-			requests[i] = LeaseRequest{r.Key, r.Level, r.Limit, r.Interval, r.Burst, r.Cost, r.Group, Rule(r.GroupRule)}
-		}
-		answers := make([]admit.Answer, 0, len(inner))
-		for _, r := range tryLeases(requests, maps.Clone(room)) {
-			answers = append(answers, admit.Answer{Lease: r.Release, SetAside: r.SetAside, Denial: fleet.Denial{
-				RetryIn: r.RetryIn, FleetFull: r.FleetFull, GroupFull: r.GroupFull, Err: r.Err, MaxWait: r.MaxWait, Refuse: r.Refuse,
-			}})
-		}
-		return answers
-	}, batches
+// An adapter turns the core's types into those of a Coordinator, and back.
+type adapter struct {
+	coordinator Coordinator
+	member      *Member
 }
 
-func (c adapter) Pause(t admit.Target, d time.Duration) {
-	pauser, pausesGroups := c.coordinator.(GroupPauser)
-	switch {
-	case !t.IsGroup:
-		c.coordinator.Pause(t.Name, d)
-	case pausesGroups:
-		pauser.PauseGroup(t.Name, d)
-	}
+func newAdapter(c *Config) adapter {
+	return adapter{c.Coordinator, &Member{
+		Global:   cmp.Or(max(c.Global, 0), DefaultGlobal),
+		PerHost:  cmp.Or(max(c.MaxPerHost, 0), max(c.PerHost, 0), DefaultPerHost),
+		MaxTasks: max(c.MaxTasks, 0),
+		Logger:   c.Logger,
+	}}
 }
 
-func (c adapter) Resume(t admit.Target) {
-	resumer, resumesKeys := c.coordinator.(Resumer)
-	pauser, resumesGroups := c.coordinator.(GroupPauser)
-	switch {
-	case t.IsGroup && resumesGroups:
-		pauser.ResumeGroup(t.Name)
-	case !t.IsGroup && resumesKeys:
-		resumer.Resume(t.Name)
-	}
+func (c adapter) Join(resumed func(admit.Target)) {
+	c.member.Resumed = func(t Target) { resumed(admit.Target(t)) }
+	c.coordinator.Join(c.member)
 }
+
+func (c adapter) Exchange(requests []fleet.Request, room map[int]int) []admit.Answer {
+	b := Batch{From: c.member, Requests: make([]LeaseRequest, len(requests)), Room: maps.Clone(room)}
+	for i, r := range requests {
+		b.Requests[i] = LeaseRequest{r.Key, r.Level, r.Limit, r.Interval, r.Burst, r.Cost, r.Group, Rule(r.GroupRule)}
+	}
+	answers := make([]admit.Answer, 0, len(requests))
+	for _, r := range c.coordinator.Exchange(b) {
+		answers = append(answers, admit.Answer{Lease: r.Release, SetAside: r.SetAside, Others: r.Others, Denial: fleet.Denial{
+			RetryIn: r.RetryIn, Paused: r.Paused, FleetFull: r.FleetFull, GroupFull: r.GroupFull,
+			Err: r.Err, MaxWait: r.MaxWait, Refuse: r.Refuse,
+		}})
+	}
+	return answers
+}
+
+func (c adapter) Pause(t admit.Target, d time.Duration) { c.coordinator.Pause(Target(t), d) }
+
+func (c adapter) Resume(t admit.Target) { c.coordinator.Resume(Target(t)) }

@@ -138,7 +138,7 @@ type Config struct {
 	// when. That goes for those that were already waiting too.
 	//
 	// The pause itself stays in force, so work that comes in its last MaxPause waits
-	// and is served. A pause that only a Coordinator knows of refuses nothing.
+	// and is served. In a fleet, the pauses of other processes count too.
 	MaxPause time.Duration
 
 	// Logger, if set, is told why the program waits. It gets a line when a host is
@@ -206,7 +206,7 @@ func (c *Config) inner() admit.Config {
 		inner.Observe = func(ctx context.Context, e admit.Event) { c.Observe(ctx, eventOf(e)) }
 	}
 	if c.Coordinator != nil {
-		inner.Coordinator = adapter{c.Coordinator}
+		inner.Coordinator = newAdapter(c)
 	}
 	return inner
 }

@@ -1,80 +1,77 @@
 package hostmap
 
-import "time"
+import (
+	"log/slog"
+	"time"
+)
 
 // A Coordinator lets several processes, called a fleet, share one set of caps.
 // Package redislimit has one for Redis and Valkey. Implement it only to use
-// another store.
+// another store. To watch or change one of its methods, embed it in a struct.
 //
 // When its own caps allow a start, the limiter asks the coordinator for a lease,
 // which is a slot under the fleet's caps. The waiters keep their places meanwhile,
-// and the first of them gets the lease when it comes. For each host and level,
-// only one call of TryLease is open at a time.
+// and the first of them gets the lease when it comes.
 //
 // The methods are called from many goroutines, never under the limiter's lock.
 // They take no context, since a lease is not for any one waiter. So each must
 // return within a short time of its own choosing.
 //
-// A coordinator may also be a [Batcher], a [Resumer] or a [GroupPauser]. The limiter
-// does without a method whose signature is wrong, so have the compiler check yours:
-//
-//	var _ hostmap.Batcher = (*MyCoordinator)(nil)
-//
-// # Panics
-//
-// No slot is lost to a panic. One in a method that pauses or resumes, or in a lease's Release reaches
-// whoever called the limiter or the slot.
-//
-// TryLease has no such caller, nor has the Release of a lease that nobody wanted.
-// If one of those panics, whoever waits for that key and level is refused, with an
-// error that shows the panic and its stack.
-//
-// With a Batcher, neither its function nor any Release has such a caller. Their panic
-// refuses the waiters for every request of that batch, and is dropped if the batch
-// has none.
+// No slot is lost to a panic. One in Pause or Resume reaches whoever called the limiter
+// or the slot. Exchange and a lease's functions have no such caller. Their panic refuses
+// the waiters for every request of that batch, and is dropped if the batch has none.
 type Coordinator interface {
-	// TryLease takes a lease if the fleet has room. It does not wait for room.
-	TryLease(LeaseRequest) LeaseReply
+	// Join is called once by each limiter, before its first call of any other method.
+	// A limiter has no Close. It keeps its Member alive, so a weak pointer to that
+	// shows when it has gone.
+	Join(*Member)
 
-	// Pause pauses a host for the whole fleet. No lease may be granted for key, on
-	// any level, for at least d.
-	Pause(key string, d time.Duration)
+	// Exchange makes one round trip to the store. It first sends the ends of the leases
+	// whose Release has been called. It then tries the requests in order, without waiting
+	// for room, and returns a reply for each. A limiter has one call open at a time.
+	Exchange(Batch) []LeaseReply
+
+	// Pause grants no lease for the target, on any level, for at least d.
+	Pause(t Target, d time.Duration)
+
+	// Resume ends the target's pause. The pauses of a group's keys are left alone.
+	Resume(t Target)
 }
 
-// A Batcher is a [Coordinator] that takes and ends many leases in one round trip.
-type Batcher interface {
-	// Batch is called once, at the limiter's first use, with the limiter's Coordinator
-	// as self. If self is a wrapper that has only inherited the method, Batch should
-	// return nil, so that the wrapper's TryLease is still called. A wrapper keeps
-	// batches by having a Batch of its own, which passes the inner coordinator as self.
-	//
-	// The coordinator may call resumed to say that another process has ended a key's
-	// pause. For a group's pause, it passes a zero byte and then the group's name.
-	//
-	// The function that Batch returns takes the place of TryLease, and is called by one
-	// goroutine at a time. It tries the requests in order, and returns a reply for each.
-	// It may stop trying on a level once it has granted room[level] leases there, or has
-	// found the fleet full. It need not try a key again on a level where it has said no.
-	//
-	// The Release of a lease from that function should only note that the lease has
-	// ended. The limiter then calls the function, perhaps with no requests, and the
-	// function must send those ends before anything else.
-	Batch(self Coordinator, resumed func(key string)) func(requests []LeaseRequest, room map[int]int) []LeaseReply
+// A Target names a key, or a group of keys.
+type Target struct {
+	Name    string
+	IsGroup bool
 }
 
-// A Resumer is a [Coordinator] that can end a pause early.
-type Resumer interface {
-	// Resume ends key's pause for the whole fleet. [Limiter.Resume] calls it.
-	Resume(key string)
+// A Member is a limiter, as its [Coordinator] sees it. Its fields do not change.
+type Member struct {
+	// Global and PerHost are the caps in the limiter's [Config], with their defaults.
+	// PerHost is MaxPerHost if that is set. MaxTasks is zero if it is not set.
+	Global, PerHost, MaxTasks int
+
+	// Logger is the one in the limiter's Config, and may be nil.
+	Logger *slog.Logger
+
+	// Resumed tells the limiter that another has ended a target's pause. Without
+	// that, the limiter sits out each pause that it has set or heard of.
+	Resumed func(Target)
 }
 
-// A GroupPauser is a [Coordinator] that shares the pauses of groups. With any other,
-// a group's pause holds only in the process that set it.
-type GroupPauser interface {
-	// PauseGroup grants no lease in the group, on any level, for at least d.
-	PauseGroup(group string, d time.Duration)
-	// ResumeGroup ends the group's pause, and leaves those of its keys alone.
-	ResumeGroup(group string)
+// A Batch is what a limiter asks for in one round trip. It has no requests if it is
+// sent only to end leases.
+type Batch struct {
+	// From is the limiter that asks.
+	From *Member
+
+	// Requests is in the order in which the leases would be used. It is often longer
+	// than the limiter has room for, so that full hosts are passed over in bulk.
+	Requests []LeaseRequest
+
+	// Room is the most leases that the limiter can use on each level. The coordinator
+	// should stop trying on a level when it has granted that many, or has found the fleet
+	// full. It need not try a key again on a level where it has said no. It may change the map.
+	Room map[int]int
 }
 
 // A LeaseRequest is what a limiter asks of its [Coordinator]: one slot under the
@@ -89,7 +86,7 @@ type LeaseRequest struct {
 	Level int
 
 	// Limit is the host's cap, if a [Rule] gives it one. Zero means the
-	// coordinator's own cap for a host.
+	// fleet's cap for a host.
 	Limit int
 
 	// Interval is the least time between two leases for this key and level.
@@ -108,15 +105,20 @@ type LeaseRequest struct {
 // A LeaseReply is a coordinator's answer to a [LeaseRequest]. The lease is granted
 // if Release is set. If not, the other fields say why, and when to ask again.
 type LeaseReply struct {
-	// Release ends the lease, which the coordinator keeps alive until then. It
-	// is called exactly once.
+	// Release ends the lease, which the coordinator keeps alive until then. It is called
+	// exactly once, just before a call of Exchange, so it need only note the end.
 	Release func()
 
 	// SetAside, which may be nil, takes a task's lease out of the fleet's global count, or
 	// with false puts it back. The lease stays under its host's and its group's caps. Like
-	// Release, it should only note the change for the next round trip. It is used only
-	// with a [Batcher], and never after Release.
+	// Release, it should only note the change for the next round trip. It is never called
+	// after Release.
 	SetAside func(aside bool)
+
+	// Others is how many more requests to this host the fleet may have open beside this
+	// one, or zero if no other process uses the host. When a response says that no more
+	// than that remain of a quota, the limiter pauses the host for the fleet.
+	Others int
 
 	// RetryIn is how long to wait before asking again for this host. FleetFull says
 	// that the fleet's global cap is reached. With FleetFull or Err, the wait
@@ -141,4 +143,8 @@ type LeaseReply struct {
 	// GroupFull says that the key's group is full, paced or paused, so that RetryIn
 	// applies to all its keys on this level. Without it, each is asked for in turn.
 	GroupFull bool
+
+	// Paused is how long the key's pause has left, or with GroupFull its group's. The
+	// limiter then treats the pause as one of its own.
+	Paused time.Duration
 }

@@ -7,12 +7,16 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/hostlimit/hostlimit/hostmap"
 )
 
 const (
-	// perCall bounds the releases, the orders and the takes of one call, so that a
-	// burst does not make it slow enough to pass for a hang.
-	perCall = 1024
+	// keysPerCall bounds the keys that a call names for its leases, orders and takes. With
+	// a few for each level, it stays under 3,000 arguments, and ElastiCache Serverless takes
+	// 3,999. It also keeps a burst from making a call slow enough to pass for a hang.
+	keysPerCall = 2800
+
+	keysPerOrder, keysPerPlace = 2, 4
 
 	// auditFor is how long after its end a lease is looked for, if LeaseTTL is longer.
 	auditFor = 30 * time.Second
@@ -23,42 +27,61 @@ type call struct {
 	began              time.Time
 	releases, renewals []*lease
 	setAside, putBack  []*lease
-	orders             map[target]order
+	orders             map[hostmap.Target]order
 	resumedSince       string // empty if nobody wants to know
 	audited            []int  // the levels whose leases are listed
 	jobs               []*job
 	takes              int
+	spareKeys          int // what is left of keysPerCall
 
-	alone  bool // it only tries a long key
 	checks bool // it is the regular check
 	probe  bool // it was made during a fault
 	first  bool // it may have to connect
 	input  input
 
-	resumed []string // what the limiters are to be told of its reply
+	resumed []hostmap.Target // what the limiters are to be told of its reply
+}
+
+// fits reports whether the call has room for n more keys, and if so counts them.
+func (k *call) fits(n int) bool {
+	if n > k.spareKeys {
+		return false
+	}
+	k.spareKeys -= n
+	return true
+}
+
+// fitting removes from the head of a queue as many leases as the call has room for.
+func (k *call) fitting(queue *[]*lease) []*lease {
+	all, n := *queue, 0
+	for n < len(all) && k.fits(len(all[n].places())) {
+		n++
+	}
+	*queue = all[n:]
+	return all[:n:n]
 }
 
 func (c *Coordinator) composeLocked() *call {
-	k := &call{began: time.Now(), probe: c.fault.err != nil}
+	k := &call{began: time.Now(), probe: c.fault.err != nil, spareKeys: keysPerCall}
 	k.first = !k.probe && k.began.Sub(c.fault.at) > longSilence
-	if len(c.jobs) > 0 && c.jobs[0].triesKey != "" {
-		k.alone, k.orders = true, map[target]order{{name: c.jobs[0].triesKey + trialPadding}: {}} // an order to do nothing
+	c.addUpkeepLocked(k)
+	// A job waits for all that was noted before it. That includes the renewals after a
+	// fault, so this process takes nothing new before its own work is counted.
+	for !c.unsentLocked() && len(c.leases.unrenewed) == 0 && len(c.jobs) > 0 && k.fits(keysPerPlace*len(c.jobs[0].places)) {
 		c.addJobLocked(k)
-	} else {
-		c.addUpkeepLocked(k)
-		// A job waits for all that was noted before it.
-		for len(c.leases.unreleased)+len(c.orders) == 0 && len(c.jobs) > 0 && c.jobs[0].triesKey == "" && k.takes < perCall {
-			c.addJobLocked(k)
-		}
 	}
 	k.input = c.inputLocked(k)
 	return k
 }
 
+// unsentLocked reports whether anything that was noted is yet to be put in a call.
+func (c *Coordinator) unsentLocked() bool {
+	return len(c.leases.unreleased)+len(c.leases.moved)+len(c.orders) > 0
+}
+
 func (c *Coordinator) addJobLocked(k *call) {
 	j := c.jobs[0]
 	c.jobs[0], c.jobs = nil, c.jobs[1:]
-	j.sent = true
 	k.jobs, k.takes = append(k.jobs, j), k.takes+len(j.takes)
 	for _, t := range j.takes {
 		t.lease.sent = true
@@ -68,38 +91,40 @@ func (c *Coordinator) addJobLocked(k *call) {
 // addUpkeepLocked adds all that no job asks for by name.
 func (c *Coordinator) addUpkeepLocked(k *call) {
 	s, now := &c.leases, k.began
-	n := min(len(s.unreleased), perCall)
-	k.releases, s.unreleased = s.unreleased[:n:n], s.unreleased[n:]
-
-	for _, l := range s.moved {
+	// A round of renewals may take several calls. It comes first, or a steady stream of
+	// releases could let live leases expire.
+	if len(s.unrenewed) == 0 && (k.probe || !now.Before(c.renewAt)) {
+		s.unrenewed, c.renewAt = slices.Collect(maps.Values(s.held)), now.Add(c.opts.LeaseTTL/3)
+	}
+	for _, l := range k.fitting(&s.unrenewed) {
+		if s.held[l.id] != nil {
+			k.renewals, l.sent = append(k.renewals, l), true
+		}
+	}
+	k.releases = k.fitting(&s.unreleased)
+	for _, l := range k.fitting(&s.moved) {
 		switch {
-		case s.held[l.id] == nil || s.unchecked(l.longestName()):
+		case s.held[l.id] == nil:
 		case l.aside:
 			k.setAside = append(k.setAside, l)
 		default:
 			k.putBack, l.sent = append(k.putBack, l), true
 		}
 	}
-	s.moved = nil
 
-	k.orders = map[target]order{}
+	k.orders = map[hostmap.Target]order{}
 	for key, o := range c.orders {
-		if len(k.orders) == perCall {
+		if !k.fits(keysPerOrder) {
 			break
 		}
 		k.orders[key] = o
 		delete(c.orders, key)
 	}
 
-	// Only a call with all the renewals ends a fault, so that this process takes
-	// nothing new before its own work is counted.
-	if k.probe || !now.Before(c.renewAt) {
-		k.renewals, c.renewAt = s.toRenew(), now.Add(c.opts.LeaseTTL/3)
-	}
 	if k.probe || !now.Before(c.checkAt) {
 		k.audited, c.checkAt = slices.Collect(maps.Keys(s.levels)), now.Add(checkEvery)
 		k.checks = true
-		c.resumes.expire(now)
+		c.resumes.expire(now, len(c.liveMembersLocked()) > 0)
 	}
 	if c.resumes.watching() {
 		k.resumedSince = c.resumes.seen
@@ -110,10 +135,6 @@ func (c *Coordinator) addUpkeepLocked(k *call) {
 // endLocked takes the outcome of the current call.
 func (c *Coordinator) endLocked(k *call, out output, err error) {
 	c.current = nil
-	if k.alone { // it tells only of its key
-		c.answerLocked(k, out.answers, err)
-		return
-	}
 	if err != nil {
 		c.putBackLocked(k, err)
 	} else {
@@ -122,14 +143,11 @@ func (c *Coordinator) endLocked(k *call, out output, err error) {
 	}
 	c.setFaultLocked(k, err)
 	c.answerLocked(k, out.answers, err)
-	switch {
-	case err != nil:
+	if err != nil {
 		for _, j := range c.jobs {
 			j.fail(c.fault.err)
 		}
 		c.jobs = nil
-	case k.probe:
-		c.checkHeldKeysLocked()
 	}
 }
 
@@ -162,11 +180,11 @@ func (c *Coordinator) answerLocked(k *call, answers []answer, err error) {
 		j.answers, answers = answers[:len(j.takes)], answers[len(j.takes):]
 		// Here, since the next call may be composed before the job's caller runs.
 		for i, a := range j.answers {
-			shut := target{name: j.takes[i].Key}
+			shut := hostmap.Target{Name: j.takes[i].Key}
 			if a.ofGroup {
-				shut = target{j.takes[i].Group, true}
+				shut = hostmap.Target{Name: j.takes[i].Group, IsGroup: true}
 			}
-			c.resumes.watch(shut, time.Now(), time.Duration(a.wait)*time.Millisecond) // it may be a pause
+			c.resumes.watch(shut, time.Now(), a.paused)
 		}
 		close(j.done)
 	}
@@ -176,6 +194,7 @@ func (c *Coordinator) answerLocked(k *call, answers []answer, err error) {
 func (c *Coordinator) putBackLocked(k *call, err error) {
 	c.leases.unreleased = slices.Concat(k.releases, c.leases.unreleased)
 	c.leases.moved = append(c.leases.moved, k.setAside...) // the probe's renewals put back the others
+	c.leases.unrenewed = nil                               // the probe begins a new round
 	for key, o := range k.orders {
 		later, found := c.orders[key]
 		if found {
@@ -188,13 +207,13 @@ func (c *Coordinator) putBackLocked(k *call, err error) {
 		leasesLast, ordersLast, c.resumes.pauses = 0, 0, nil
 	}
 	c.leases.expire(time.Now().Add(-leasesLast))
-	maps.DeleteFunc(c.orders, func(_ target, o order) bool { return time.Since(o.at) >= ordersLast })
+	maps.DeleteFunc(c.orders, func(_ hostmap.Target, o order) bool { return time.Since(o.at) >= ordersLast })
 }
 
 // lateLocked takes the end of a call that was given up on. It may have written
 // leases that have been released since, so they are looked for at once.
 func (c *Coordinator) lateLocked(k *call, err error) {
-	if err != nil && c.fault.err != nil && !k.alone { // a late error explains a fault, but starts none
+	if err != nil && c.fault.err != nil { // a late error explains a fault, but starts none
 		c.setFaultLocked(k, err)
 	}
 	c.checkAt = time.Time{}

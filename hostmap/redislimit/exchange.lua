@@ -2,17 +2,16 @@
 -- process's leases, and then goes on in take.lua. It may safely run twice,
 -- as it does when a client resends it. script.go writes KEYS and ARGV in the
 -- order in which they are read here.
-local nextKey, nextArg = 0, 0
-local function key()
-  nextKey = nextKey + 1
-  return KEYS[nextKey]
-end
-local function text()
-  nextArg = nextArg + 1
-  return ARGV[nextArg]
-end
+local word, nextName = string.gmatch(ARGV[1], '%S+'), 1
 local function number()
-  return tonumber(text())
+  return tonumber((word()))
+end
+local function key()
+  return KEYS[number()]
+end
+local function name()
+  nextName = nextName + 1
+  return ARGV[nextName]
 end
 
 -- Some servers would write a large number with an exponent.
@@ -41,7 +40,7 @@ function redis.call(...)
 end
 
 local nothing, resumes = key(), key()
-local process, ttl, trip = text(), number(), number()
+local process, ttl, trip = word(), number(), number()
 
 -- Only the server's clock counts.
 local time = redis.call('TIME')
@@ -64,9 +63,9 @@ end
 
 -- keep lets a key live for at least ms. It never shortens its life, because
 -- another process may have a longer TTL.
-local function keep(name, ms)
-  if redis.call('PTTL', name) < ms then
-    redis.call('PEXPIRE', name, digits(ms))
+local function keep(entry, ms)
+  if redis.call('PTTL', entry) < ms then
+    redis.call('PEXPIRE', entry, digits(ms))
   end
 end
 
@@ -83,7 +82,7 @@ local function onSet(...)
 end
 
 for _ = 1, number() do
-  local lease = text()
+  local lease = word()
   for _ = 1, number() do
     onSet('ZREM', key(), lease)
   end
@@ -92,7 +91,7 @@ end
 -- A renewal writes a lease even if the server has lost it, since its work runs.
 local expiry, written = digits(now + ttl), {}
 for _ = 1, number() do
-  local lease = text()
+  local lease = word()
   for _ = 1, number() do
     local leases = key()
     if onSet('ZADD', leases, expiry, lease) then
@@ -103,11 +102,11 @@ end
 
 local RESUMES_LAST = 60000
 for _ = 1, number() do
-  local pause, name, resume, ms = key(), text(), number(), number()
+  local pause, target, resume, ms = key(), name(), number(), number()
   if resume == 1 then
     redis.call('DEL', pause)
     redis.call('ZREMRANGEBYSCORE', resumes, '-inf', digits(micros - 1000 * RESUMES_LAST))
-    redis.call('ZADD', resumes, digits(micros), name)
+    redis.call('ZADD', resumes, digits(micros), target)
     keep(resumes, RESUMES_LAST)
   end
   if ms > 0 and redis.call('PTTL', pause) < ms then
@@ -115,8 +114,8 @@ for _ = 1, number() do
   end
 end
 
-local resumed, since = {}, text()
-if since ~= '' then
+local resumed, since = {}, word()
+if since ~= '0' then
   resumed = redis.call('ZRANGEBYSCORE', resumes, '(' .. since, '(' .. digits(micros))
 end
 

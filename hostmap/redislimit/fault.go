@@ -3,6 +3,7 @@ package redislimit
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"strings"
 	"time"
 )
@@ -48,7 +49,7 @@ func (c *Coordinator) setFaultLocked(k *call, err error) {
 	}
 	changed := rootCause(f.told) != rootCause(err)
 	f.told, f.ofTakes = err, lacksRight(err) && k.takes > 0
-	if changed && c.opts.OnError != nil {
+	if changed && (c.opts.OnError != nil || c.opts.FailOpen) {
 		f.untold = append(f.untold, err)
 		if len(f.untold) == 1 {
 			go c.tellFaults()
@@ -72,13 +73,30 @@ func rootCause(err error) string {
 func (c *Coordinator) tellFaults() {
 	c.mu.Lock()
 	for len(c.fault.untold) > 0 {
-		err := c.fault.untold[0]
+		err, logger := c.fault.untold[0], c.loggerLocked()
 		c.mu.Unlock()
-		c.opts.OnError(err)
+		switch {
+		case c.opts.OnError != nil:
+			c.opts.OnError(err)
+		case err != nil:
+			logger.Warn("the fleet's caps are off, since its server cannot be used", "fleet", c.opts.Name, "error", err)
+		default:
+			logger.Info("the fleet's caps hold again", "fleet", c.opts.Name)
+		}
 		c.mu.Lock()
 		c.fault.untold = c.fault.untold[1:]
 	}
 	c.mu.Unlock()
+}
+
+// loggerLocked returns the logger of the first limiter that has one, or else the default.
+func (c *Coordinator) loggerLocked() *slog.Logger {
+	for _, m := range c.liveMembersLocked() {
+		if m.Logger != nil {
+			return m.Logger
+		}
+	}
+	return slog.Default()
 }
 
 // findPrimary has a cluster client look at the cluster again. By itself, it would

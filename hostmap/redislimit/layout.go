@@ -3,6 +3,8 @@ package redislimit
 import (
 	"net/url"
 	"strconv"
+
+	"github.com/hostlimit/hostlimit/hostmap"
 )
 
 // A layout names the keys of version 1. Old and new processes share a fleet, so
@@ -16,34 +18,28 @@ func newLayout(name string) layout {
 	return layout{"hostlimit:v1:{" + url.QueryEscape(name) + "}:"}
 }
 
-// A target is a key, or a group.
-type target struct {
-	name    string
-	isGroup bool
-}
-
-// resumedAs returns the target's name in the set of resumed ones, which is also what a
-// limiter is told.
-func (t target) resumedAs() string {
-	if t.isGroup {
-		return "\x00" + t.name
+// resumedName returns a target's entry in the set of resumed ones. The layout spells a group
+// with a zero byte before its name.
+func resumedName(t hostmap.Target) string {
+	if t.IsGroup {
+		return "\x00" + t.Name
 	}
-	return t.name
+	return t.Name
 }
 
 // A place is one target on one level.
 type place struct {
 	level int
-	target
+	hostmap.Target
 }
 
 func (l layout) resumed() string { return l.prefix + "resumed" }
 
-func (l layout) pause(t target) string {
-	if t.isGroup {
-		return l.prefix + "grouppause:" + t.name
+func (l layout) pause(t hostmap.Target) string {
+	if t.IsGroup {
+		return l.prefix + "grouppause:" + t.Name
 	}
-	return l.prefix + "pause:" + t.name
+	return l.prefix + "pause:" + t.Name
 }
 
 // ofLevel names a level's "fleet" or "fleetline".
@@ -52,10 +48,10 @@ func (l layout) ofLevel(kind string, level int) string {
 }
 
 func (l layout) ofPlace(ofKey, ofGroup string, p place) string {
-	if p.isGroup {
-		return l.ofLevel(ofGroup, p.level) + ":" + p.name
+	if p.IsGroup {
+		return l.ofLevel(ofGroup, p.level) + ":" + p.Name
 	}
-	return l.ofLevel(ofKey, p.level) + ":" + p.name
+	return l.ofLevel(ofKey, p.level) + ":" + p.Name
 }
 
 func (l layout) leases(p place) string { return l.ofPlace("host", "group", p) }

@@ -1,9 +1,10 @@
 package redislimit
 
 import (
-	"maps"
 	"slices"
 	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap"
 )
 
 // A lease is one admission's entry in the sets of its fleet, its host and any group.
@@ -19,18 +20,11 @@ type lease struct {
 
 // places returns the lease's key's, and then any group's.
 func (l *lease) places() []place {
-	all := []place{{l.level, target{name: l.key}}, {l.level, target{l.group, true}}}
+	all := []place{{l.level, hostmap.Target{Name: l.key}}, {l.level, hostmap.Target{Name: l.group, IsGroup: true}}}
 	if l.group == "" {
 		return all[:1]
 	}
 	return all
-}
-
-func (l *lease) longestName() string {
-	if len(l.group) > len(l.key) {
-		return l.group
-	}
-	return l.key
 }
 
 // leases is what the server should and should not have of this process.
@@ -48,15 +42,12 @@ type leases struct {
 
 	unreleased []*lease // ended, and not known to be gone
 	moved      []*lease // held, and set aside or put back since the last call
-	longestKey int      // that the server is known to accept
+	unrenewed  []*lease // what is left of a round of renewals
 }
 
 func newLeases() leases {
-	return leases{held: map[string]*lease{}, onLevel: map[int]int{}, onPlace: map[place]int{}, longestKey: safeKey}
+	return leases{held: map[string]*lease{}, onLevel: map[int]int{}, onPlace: map[place]int{}}
 }
-
-// unchecked reports whether a key must be left out of shared calls. See checkKey.
-func (s *leases) unchecked(key string) bool { return len(key) > s.longestKey }
 
 func (s *leases) hold(l *lease) {
 	s.held[l.id] = l
@@ -104,15 +95,6 @@ func (s *leases) setAside(l *lease, aside bool) {
 	}
 }
 
-// toRenew returns the held leases, and marks them as sent.
-func (s *leases) toRenew() []*lease {
-	renewals := slices.DeleteFunc(slices.Collect(maps.Values(s.held)), func(l *lease) bool { return s.unchecked(l.longestName()) })
-	for _, l := range renewals {
-		l.sent = true
-	}
-	return renewals
-}
-
 // audit takes the ids that the server has, and releases the ended ones again.
 func (s *leases) audit(listed []string) {
 	for _, id := range listed {
@@ -132,12 +114,12 @@ func (s *leases) audit(listed []string) {
 func (s *leases) lacking(levels []int, listed []string) bool {
 	missing := 0
 	for _, l := range s.held {
-		if !l.aside && !s.unchecked(l.longestName()) && slices.Contains(levels, l.level) {
+		if !l.aside && slices.Contains(levels, l.level) {
 			missing++
 		}
 	}
 	for _, id := range listed {
-		if s.held[id] != nil && !s.held[id].aside && !s.unchecked(s.held[id].longestName()) {
+		if s.held[id] != nil && !s.held[id].aside {
 			missing--
 		}
 	}

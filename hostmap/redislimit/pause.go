@@ -2,9 +2,9 @@ package redislimit
 
 import (
 	"maps"
-	"slices"
 	"time"
-	"weak"
+
+	"github.com/hostlimit/hostlimit/hostmap"
 )
 
 // An order is what is still to be sent of a target's Resume and Pause calls.
@@ -27,38 +27,33 @@ func (o order) then(later order) order {
 	return later
 }
 
-// Pause pauses key in every process. It is for the limiter to call: use
-// [hostmap.Limiter.Pause].
+// Pause pauses a key or a group in every process. It is for the limiter to call: use
+// [hostmap.Limiter.Pause] or [hostmap.Limiter.PauseGroup].
 //
 // It waits for one round trip, unless the server is known to be unreachable. A
 // pause that the server misses is sent again for up to MaxOutage, or LeaseTTL if that
 // is longer.
-func (c *Coordinator) Pause(key string, d time.Duration) { c.send(target{name: key}, order{pause: d}) }
-
-// Resume ends key's pause in every process, within about a second. It is for the
-// limiter to call: use [hostmap.Limiter.Resume]. It waits for the server as Pause
-// does.
-func (c *Coordinator) Resume(key string) { c.send(target{name: key}, order{resume: true}) }
-
-// PauseGroup is Pause for a group. Use [hostmap.Limiter.PauseGroup].
-func (c *Coordinator) PauseGroup(group string, d time.Duration) {
-	c.send(target{group, true}, order{pause: d})
+func (c *Coordinator) Pause(t hostmap.Target, d time.Duration) {
+	if d > 0 {
+		c.send(t, order{pause: d})
+	}
 }
 
-// ResumeGroup is Resume for a group. Use [hostmap.Limiter.ResumeGroup].
-func (c *Coordinator) ResumeGroup(group string) { c.send(target{group, true}, order{resume: true}) }
+// Resume ends a pause in every process, within about a second. It is for the limiter to
+// call: use [hostmap.Limiter.Resume] or [hostmap.Limiter.ResumeGroup]. It waits for the
+// server as Pause does.
+func (c *Coordinator) Resume(t hostmap.Target) {
+	c.send(t, order{resume: true})
+	c.tellResumed([]hostmap.Target{t}) // other limiters may share this coordinator
+}
 
-func (c *Coordinator) send(t target, o order) {
-	if o.resume { // other limiters may share this coordinator
-		defer c.tellResumed([]string{t.resumedAs()})
-	}
-	// While the server is unreachable, an order for a long key cannot be kept.
-	if !o.resume && o.pause <= 0 || c.checkKey(t.name) != (answer{}) {
+func (c *Coordinator) send(t hostmap.Target, o order) {
+	if len(t.Name) > maxNameLength { // no process can get a lease for it
 		return
 	}
 	c.mu.Lock()
 	if o.resume {
-		delete(c.resumes.pauses, t.resumedAs())
+		delete(c.resumes.pauses, resumedName(t))
 	}
 	o.at = time.Now()
 	c.resumes.watch(t, o.at, o.pause)
@@ -71,28 +66,26 @@ func (c *Coordinator) send(t target, o order) {
 // resumes is how limiters hear that another process has ended a pause. Their own
 // copy of it, or their wait before they ask again, could last for hours.
 type resumes struct {
-	// A limiter has no Close, so it must not be kept alive from here.
-	listeners []weak.Pointer[func(key string)]
-	pauses    map[string]watched // those that this process knows of, by resumedAs
-	seen      string             // the server's time at the last reply
+	pauses map[string]watched // those that this process knows of, by resumedName
+	seen   string             // the server's time at the last reply
 }
 
 type watched struct {
-	target
-	until time.Time
+	target hostmap.Target
+	until  time.Time
 }
 
 // watch takes a pause that lasts for d from now. A short one ends before a check would come.
-func (r *resumes) watch(t target, now time.Time, d time.Duration) {
-	if d <= checkEvery || len(r.listeners) == 0 {
+func (r *resumes) watch(t hostmap.Target, now time.Time, d time.Duration) {
+	if d <= checkEvery {
 		return
 	}
 	if r.pauses == nil {
 		r.pauses = map[string]watched{}
 	}
 	until := now.Add(min(d, longest))
-	if until.After(r.pauses[t.resumedAs()].until) {
-		r.pauses[t.resumedAs()] = watched{t, until}
+	if until.After(r.pauses[resumedName(t)].until) {
+		r.pauses[resumedName(t)] = watched{t, until}
 	}
 }
 
@@ -101,37 +94,32 @@ func (r *resumes) watching() bool { return len(r.pauses) > 0 }
 // hear takes what a call found resumed, and returns those whose pauses this process must
 // forget. The orders that the call sent, and those still unsent, come after every such
 // Resume. So a pause stays if one of them lasts as long. The server holds to a shorter one.
-func (r *resumes) hear(resumed []string, sent, unsent map[target]order) (ended []string) {
+func (r *resumes) hear(resumed []string, sent, unsent map[hostmap.Target]order) (ended []hostmap.Target) {
 	for _, name := range resumed {
 		w, known := r.pauses[name]
 		if known && !sent[w.target].lastsUntil(w.until) && !unsent[w.target].lastsUntil(w.until) {
 			delete(r.pauses, name)
-			ended = append(ended, name)
+			ended = append(ended, w.target)
 		}
 	}
 	return ended
 }
 
-// expire drops the pauses that have ended, and the limiters that have gone.
-func (r *resumes) expire(now time.Time) {
-	r.listeners = slices.DeleteFunc(r.listeners, func(p weak.Pointer[func(string)]) bool { return p.Value() == nil })
+// expire drops the pauses that have ended, and all of them if no limiter is left to tell.
+func (r *resumes) expire(now time.Time, inUse bool) {
 	maps.DeleteFunc(r.pauses, func(_ string, w watched) bool { return w.until.Before(now) })
-	if len(r.listeners) == 0 || len(r.pauses) == 0 {
+	if !inUse || len(r.pauses) == 0 {
 		r.pauses = nil
 	}
 }
 
-func (c *Coordinator) tellResumed(keys []string) {
+func (c *Coordinator) tellResumed(targets []hostmap.Target) {
 	c.mu.Lock()
-	listeners := slices.Clone(c.resumes.listeners)
+	members := c.liveMembersLocked()
 	c.mu.Unlock()
-	for _, p := range listeners {
-		resumed := p.Value()
-		if resumed == nil {
-			continue
-		}
-		for _, key := range keys {
-			(*resumed)(key)
+	for _, m := range members {
+		for _, t := range targets {
+			m.Resumed(t)
 		}
 	}
 }

@@ -2,11 +2,11 @@
 // caps, pauses and intervals, through a Redis or Valkey server. Each process gives
 // its limiter a [Coordinator]:
 //
-//	fleet := redislimit.New(redisClient, redislimit.Options{Global: 100, PerHost: 4})
-//	limiter := hostmap.NewLimiter(hostmap.Config{Coordinator: fleet})
+//	fleet := redislimit.New(redisClient, redislimit.Options{})
+//	limiter := hostmap.NewLimiter(hostmap.Config{Global: 100, PerHost: 4, Coordinator: fleet})
 //
-// The limiter's own caps still hold for its process. Before work starts, it also
-// takes a lease on the server. The lease is renewed while the work runs, and
+// The limiter's caps then hold for all the processes together. Before work starts,
+// it takes a lease on the server. The lease is renewed while the work runs, and
 // expires if the process dies.
 //
 // The fleet's caps can be exceeded in three cases:
@@ -20,7 +20,7 @@ package redislimit
 import (
 	"cmp"
 	"crypto/rand"
-	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,8 +38,10 @@ type Options struct {
 	// The default is "hostlimit".
 	Name string
 
-	// Global and PerHost are the caps for all the processes together. Zero or
-	// less means hostmap's defaults. A Rule's Limit replaces PerHost for its key.
+	// Global and PerHost are the caps for all the processes together. Zero or less
+	// means those in the limiter's Config, whose MaxPerHost goes before its PerHost. Set
+	// them to let the fleet do more than one process may. A Rule's Limit replaces
+	// PerHost for its key.
 	Global, PerHost int
 
 	// LeaseTTL is how soon the slots of a process that has died become free again.
@@ -53,32 +55,41 @@ type Options struct {
 
 	// OnError, if set, reports trouble with the server. It is called when the
 	// server stops working for this process, when the cause changes, and with nil
-	// when it works again. Set it if you set FailOpen, or nothing shows that the
-	// fleet's caps are off. Calls come one at a time, on a goroutine of their own.
+	// when it works again. Calls come one at a time, on a goroutine of their own.
+	// With FailOpen and no OnError, they are logged to the limiter's Logger, or else
+	// to slog's default.
 	OnError func(error) `json:"-"`
 
 	// MaxTasks is how many tasks all the processes together may run, on each of their
-	// levels. Zero or less means Global. Tasks that a limiter sets aside are not
-	// counted: see [hostmap.Config.MaxTasks].
+	// levels. Zero or less means the limiter's MaxTasks, or else the fleet's Global. Tasks
+	// that a limiter sets aside are not counted: see [hostmap.Config.MaxTasks].
 	MaxTasks int
 
 	// MaxOutage is how long work waits for an unreachable server before it is refused.
-	// Zero or less means LeaseTTL if that is set, and otherwise a minute, which outlasts
-	// a failover with the servers' default settings.
+	// Zero or less means a minute, which outlasts a failover with the servers' default
+	// settings.
 	MaxOutage time.Duration
 }
 
 func (o Options) withDefaults() Options {
 	o.Name = cmp.Or(o.Name, "hostlimit")
-	o.Global = cmp.Or(max(o.Global, 0), hostmap.DefaultGlobal)
-	o.PerHost = cmp.Or(max(o.PerHost, 0), hostmap.DefaultPerHost)
-	o.MaxTasks = cmp.Or(max(o.MaxTasks, 0), o.Global)
-	if o.MaxOutage <= 0 && o.LeaseTTL <= 0 {
-		o.MaxOutage = time.Minute
-	}
 	o.LeaseTTL = max(cmp.Or(max(o.LeaseTTL, 0), 15*time.Second), 100*time.Millisecond)
-	o.MaxOutage = cmp.Or(max(o.MaxOutage, 0), o.LeaseTTL)
+	o.MaxOutage = cmp.Or(max(o.MaxOutage, 0), time.Minute)
 	return o
+}
+
+// levelLimit returns the fleet's global cap on a level, as it holds for one limiter.
+func (o Options) levelLimit(m *hostmap.Member, level int) int {
+	global := cmp.Or(max(o.Global, 0), m.Global)
+	if level == 0 {
+		return global
+	}
+	return cmp.Or(max(o.MaxTasks, 0), m.MaxTasks, global)
+}
+
+// hostLimit returns the fleet's cap for the host of a limiter's request.
+func (o Options) hostLimit(m *hostmap.Member, r hostmap.LeaseRequest) int {
+	return cmp.Or(max(r.Limit, 0), max(o.PerHost, 0), m.PerHost)
 }
 
 // A Coordinator shares a limiter's caps through a Redis or Valkey server. Make one
@@ -97,8 +108,9 @@ type Coordinator struct {
 
 	// mu guards what follows, and is never held across the network.
 	mu      sync.Mutex
+	members []weak.Pointer[hostmap.Member] // A limiter has no Close, so it must not be kept alive from here.
 	leases  leases
-	orders  map[target]order
+	orders  map[hostmap.Target]order
 	jobs    []*job // not yet in a call
 	resumes resumes
 	fault   fault
@@ -111,12 +123,7 @@ type Coordinator struct {
 	notedAt          time.Time // of the last release or order
 }
 
-var _ interface {
-	hostmap.Coordinator
-	hostmap.Batcher
-	hostmap.Resumer
-	hostmap.GroupPauser
-} = (*Coordinator)(nil)
+var _ hostmap.Coordinator = (*Coordinator)(nil)
 
 // New returns a coordinator that uses client, which may be for a single server,
 // Sentinel or a cluster. It does not contact the server yet, and never closes
@@ -129,38 +136,25 @@ func New(client redis.UniversalClient, o Options) *Coordinator {
 	return &Coordinator{
 		client: client, opts: o, layout: newLayout(o.Name),
 		process: rand.Text()[:16], woken: make(chan struct{}, 1),
-		leases: newLeases(), orders: map[target]order{},
+		leases: newLeases(), orders: map[hostmap.Target]order{},
 	}
 }
 
-// TryLease takes one lease if the fleet has room. A limiter calls it only through
-// a wrapper around the Coordinator, and otherwise uses Batch. TryLease and the
-// lease's Release each wait for one round trip, which they share with whatever
-// else there is to send.
-func (c *Coordinator) TryLease(r hostmap.LeaseRequest) hostmap.LeaseReply {
-	reply := c.tryLeases([]hostmap.LeaseRequest{r}, map[int]int{r.Level: 1})[0]
-	end := reply.Release
-	if end != nil {
-		reply.Release = func() {
-			end()
-			c.await(new(job))
-		}
-	}
-	return reply
-}
-
-// Batch lets a limiter take and end many leases in one round trip. It is for the
-// limiter to call, as [hostmap.Batcher] describes.
-func (c *Coordinator) Batch(self hostmap.Coordinator, resumed func(key string)) func([]hostmap.LeaseRequest, map[int]int) []hostmap.LeaseReply {
-	if self != hostmap.Coordinator(c) {
-		return nil
-	}
-	listener := &resumed
+// Join tells the coordinator of a limiter that uses it. It is for the limiter to call.
+func (c *Coordinator) Join(m *hostmap.Member) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.resumes.listeners = append(c.resumes.listeners, weak.Make(listener))
-	return func(requests []hostmap.LeaseRequest, room map[int]int) []hostmap.LeaseReply {
-		defer runtime.KeepAlive(listener) // it lives for as long as the limiter keeps this function
-		return c.tryLeases(requests, room)
+	c.members = slices.DeleteFunc(c.members, func(p weak.Pointer[hostmap.Member]) bool { return p.Value() == nil })
+	c.members = append(c.members, weak.Make(m))
+}
+
+// liveMembersLocked returns the limiters that are still in use.
+func (c *Coordinator) liveMembersLocked() (live []*hostmap.Member) {
+	for _, p := range c.members {
+		m := p.Value()
+		if m != nil {
+			live = append(live, m)
+		}
 	}
+	return live
 }

@@ -47,11 +47,11 @@ func (j *job) fail(err error) {
 
 // dueInLocked returns how long until the next call, if one is to come.
 func (c *Coordinator) dueInLocked(now time.Time) (d time.Duration, wanted bool) {
-	unsent := len(c.leases.unreleased) > 0 || len(c.leases.moved) > 0 || len(c.orders) > 0
+	unsent := c.unsentLocked()
 	holding := len(c.leases.held) > 0
 	checking := len(c.leases.ended) > 0 || c.resumes.watching()
 	switch {
-	case len(c.jobs) > 0:
+	case len(c.jobs) > 0 || len(c.leases.unrenewed) > 0:
 		return 0, true
 	case c.fault.err != nil && (unsent || holding || c.fault.wanted || len(c.leases.ended) > 0):
 		return c.fault.at.Add(probeEvery).Sub(now), true
@@ -171,7 +171,7 @@ func (c *Coordinator) runScript(k *call) (output, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), callLasts)
 	defer cancel()
-	reply, err := script.Run(ctx, c.client, k.input.keys, k.input.args...).Slice()
+	reply, err := script.Run(ctx, c.client, k.input.keys, k.input.args()...).Slice()
 	switch {
 	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return output{}, errNoAnswer

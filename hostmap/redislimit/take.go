@@ -1,21 +1,30 @@
 package redislimit
 
 import (
+	"fmt"
 	"strconv"
 	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap"
 )
 
+const (
+	// maxNameLength bounds a key or a group's name, in bytes. A server may refuse a whole
+	// call for one very long name. A host's name has at most 253.
+	maxNameLength = 4 << 10
+
+	// placesPerJob leaves room in a call for the releases that come before a job's takes.
+	placesPerJob = 512
+)
+
 // A job is what one caller waits for. One with no takes waits for what was noted
 // before it to be sent.
 type job struct {
-	takes []take
-	room  map[int]int
+	from   *hostmap.Member
+	takes  []take
+	places map[place]bool // those that the takes name
+	room   map[int]int
 
-	triesKey string // if set, the job is a call of its own, whose failure is no fault
-
-	sent    bool          // in a call, and not failed by a fault that was already known
 	done    chan struct{} // closed when one of these is set
 	answers []answer
 	err     error
@@ -24,46 +33,60 @@ type job struct {
 type take struct {
 	hostmap.LeaseRequest
 	lease *lease
+	reply *hostmap.LeaseReply
 }
 
-// tryLeases is the function that Batch returns. It changes room.
-func (c *Coordinator) tryLeases(requests []hostmap.LeaseRequest, room map[int]int) []hostmap.LeaseReply {
-	j := &job{room: map[int]int{}}
-	leases, unsent := make([]*lease, len(requests)), map[string]answer{}
-	for i, r := range requests {
-		leases[i] = &lease{id: c.process + ":" + strconv.FormatUint(c.made.Add(1), 10), level: r.Level, key: r.Key, group: r.Group}
-		_, known := unsent[r.Key]
-		if known {
-			continue
+// Exchange ends and takes leases, as [hostmap.Coordinator] describes. It is for the limiter
+// to call. A batch of very many hosts takes more than one round trip. A key or a group's
+// name of over 4 KiB is refused.
+func (c *Coordinator) Exchange(b hostmap.Batch) []hostmap.LeaseReply {
+	replies := make([]hostmap.LeaseReply, len(b.Requests))
+	newJob := func() *job { return &job{from: b.From, places: map[place]bool{}, room: map[int]int{}} }
+	j, sent := newJob(), false
+	for i, r := range b.Requests {
+		if len(j.places) >= placesPerJob {
+			c.do(j, b.Room)
+			j, sent = newJob(), true
 		}
-		why := c.checkKey(leases[i].longestName())
-		if why != (answer{}) {
-			unsent[r.Key] = why
-			continue
+		length := max(len(r.Key), len(r.Group))
+		switch {
+		case length > maxNameLength:
+			replies[i].Refuse = fmt.Errorf("redislimit: a key or a group's name has %d bytes, and the most is %d", length, maxNameLength)
+		case b.Room[r.Level] > 0:
+			l := &lease{id: c.process + ":" + strconv.FormatUint(c.made.Add(1), 10), level: r.Level, key: r.Key, group: r.Group}
+			j.takes, j.room[r.Level] = append(j.takes, take{r, l, &replies[i]}), b.Room[r.Level]
+			for _, p := range l.places() {
+				j.places[p] = true
+			}
 		}
-		j.takes, j.room[r.Level] = append(j.takes, take{r, leases[i]}), room[r.Level]
 	}
-	c.await(j) // even with no takes, since the releases go along
+	// A batch with no takes makes a call too, since the releases go along.
+	if len(j.takes) > 0 || !sent {
+		c.do(j, b.Room)
+	}
+	return replies
+}
 
+// do sends a job and fills in its replies. It lowers room by what was granted, and to
+// zero on a level where nothing more can be.
+func (c *Coordinator) do(j *job, room map[int]int) {
+	c.await(j)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	replies := make([]hostmap.LeaseReply, len(requests))
-	for i, l := range leases {
-		a, found := unsent[l.key]
-		switch {
-		case found:
-		case j.err != nil:
-			a.fault = j.err
-		default:
-			a, j.answers = j.answers[0], j.answers[1:]
+	for i, t := range j.takes {
+		a := answer{fault: j.err}
+		if j.err == nil {
+			a = j.answers[i]
 		}
-		replies[i] = c.replyLocked(l, a, room[l.level] > 0)
-		if replies[i].Release != nil {
-			room[l.level]--
+		*t.reply = c.replyLocked(t.lease, a, room[t.Level] > 0)
+		switch {
+		case t.reply.Release != nil:
+			room[t.Level]--
+		case t.reply.FleetFull || t.reply.Err != nil:
+			room[t.Level] = 0
 		}
 	}
 	c.wakeLocked()
-	return replies
 }
 
 func (c *Coordinator) replyLocked(l *lease, a answer, hasRoom bool) hostmap.LeaseReply {
@@ -73,14 +96,11 @@ func (c *Coordinator) replyLocked(l *lease, a answer, hasRoom bool) hostmap.Leas
 		return hostmap.LeaseReply{Err: a.fault, RetryIn: probeEvery, MaxWait: c.opts.MaxOutage}
 	case a.fault != nil: // the server must hear of it as soon as it can
 		c.renewAt = time.Time{}
-		if c.fault.err == nil && c.leases.unchecked(l.longestName()) { // too late for checkHeldKeysLocked
-			go c.checkKey(l.longestName())
-		}
 	case a.err != nil:
 		return hostmap.LeaseReply{Refuse: a.err}
 	case a.wait != 0:
 		retryIn := time.Duration(max(a.wait, -a.wait)) * time.Millisecond
-		return hostmap.LeaseReply{RetryIn: retryIn, FleetFull: a.wait < 0, GroupFull: a.ofGroup}
+		return hostmap.LeaseReply{RetryIn: retryIn, FleetFull: a.wait < 0, GroupFull: a.ofGroup, Paused: a.paused}
 	default:
 		if len(c.leases.held) == 0 {
 			c.renewAt = time.Now().Add(c.opts.LeaseTTL / 3)
@@ -90,6 +110,7 @@ func (c *Coordinator) replyLocked(l *lease, a answer, hasRoom bool) hostmap.Leas
 	return hostmap.LeaseReply{
 		Release:  func() { c.note(func() { c.leases.end(l, c.notedAt) }) },
 		SetAside: func(aside bool) { c.note(func() { c.leases.setAside(l, aside) }) },
+		Others:   a.others,
 	}
 }
 

@@ -12,13 +12,15 @@ local expired = digits(now)
 
 -- A gate is a level of the fleet, or one host or group on it: a set of leases, a cap and
 -- a line. mine counts this process's leases.
-local function gate(cap, mine)
-  return {leases = key(), line = key(), cap = cap, mine = mine}
+local function gate()
+  local g = {}
+  g.leases, g.line = key(), key()
+  return g
 end
 
 -- load reads a gate. It counts the other processes in line: all that have a claim,
 -- those that have waited for PATIENCE, and those of them that are ahead of this one.
--- It also notes the most tokens that one of the last two kinds waits for.
+-- For the last two kinds, it also notes the most tokens that one waits for, and the lowest cap.
 local function load(g)
   g.count = redis.call('ZCARD', g.leases)
   if g.count > 0 then
@@ -26,10 +28,12 @@ local function load(g)
   end
   g.others, g.patient, g.ahead, g.last, g.lastOther = 0, 0, 0, 0, 0
   g.dearestPatient, g.dearest = 0, 0
-  local entries, claims, needs = redis.call('HGETALL', g.line), {}, {}
+  g.lowestPatient, g.lowest = math.huge, math.huge
+  local entries, claims, needs, caps = redis.call('HGETALL', g.line), {}, {}, {}
   for i = 1, #entries, 2 do
     local who, joined, claim, need = entries[i], string.match(entries[i + 1], '(%d+) (%d+) ?(%d*)')
-    needs[who] = tonumber(need) or g.burst or 1 -- an older process does not say, and may need all
+    needs[who] = tonumber(need) or 1
+    caps[who] = tonumber(string.match(entries[i + 1], 'cap=(%d+)') or '') or math.huge
     joined, claim = tonumber(joined), tonumber(claim)
     if claim + LINGER < now then
       redis.call('HDEL', g.line, who)
@@ -45,10 +49,18 @@ local function load(g)
   end
   for who, joined in pairs(claims) do
     g.patient, g.dearestPatient = g.patient + 1, math.max(g.dearestPatient, needs[who])
+    g.lowestPatient = math.min(g.lowestPatient, caps[who])
     if not g.joined or joined < g.joined or joined == g.joined and who < process then
       g.ahead, g.dearest = g.ahead + 1, math.max(g.dearest, needs[who])
+      g.lowest = math.min(g.lowest, caps[who])
     end
   end
+end
+
+-- free returns how many slots a gate has for this process. One that is ahead in line
+-- with a lower cap can start only below that cap, so it holds for this one too.
+local function free(g)
+  return math.min(g.cap, g.lowest) - g.count
 end
 
 -- heldBack returns how many of a gate's free slots are for others. A process that
@@ -69,7 +81,10 @@ end
 
 local function stand(g, claimFor)
   local entry = digits(g.joined or now) .. ' ' .. digits(now + claimFor)
-  redis.call('HSET', g.line, process, g.needed and entry .. ' ' .. digits(g.needed) or entry)
+  if g.needed then
+    entry = entry .. ' ' .. digits(g.needed)
+  end
+  redis.call('HSET', g.line, process, entry .. ' cap=' .. digits(g.cap))
   keep(g.line, claimFor + LINGER)
 end
 
@@ -84,6 +99,7 @@ local function grant(g, lease)
   redis.call('ZADD', g.leases, expiry, lease)
   written[g.leases] = true
   g.count, g.mine, g.ahead, g.dearest = g.count + 1, g.mine + 1, g.patient, g.dearestPatient
+  g.lowest = g.lowestPatient
   if g.joined then
     redis.call('HDEL', g.line, process)
     g.joined = nil
@@ -140,7 +156,7 @@ local function placeWait(p, cost)
   if p.err or p.paused > 0 then
     return p.err or math.min(p.paused, ttl)
   end
-  local room, wait = p.cap - p.count - slotsHeldBack(p), 0
+  local room, wait = free(p) - slotsHeldBack(p), 0
   if p.interval > 0 then
     p.needed = math.min(cost, p.burst)
     local short = p.full - micros - (p.burst - p.needed) * p.interval
@@ -176,30 +192,48 @@ local function keepClaim(g, wait)
   end
 end
 
--- take returns 0 for yes, the text of an error, or the milliseconds after which to ask
--- again: positive if the host is closed, the same in a list if its group is, and negative
--- if the fleet is full.
+-- othersAt returns how many requests the fleet may have open at a host beside a new one, or 0
+-- if this process has the host to itself. A host with a line is at its cap. At any other,
+-- the load may yet double.
+local function othersAt(host)
+  if host.others > 0 then
+    return host.cap - 1
+  end
+  return host.count > host.mine and math.min(2 * (host.count - 1), host.cap - 1) or 0
+end
+
+-- An answer is the text of an error, or a list of four numbers:
+--   1. 0 for yes, or the milliseconds after which to ask again, negated if the fleet is full;
+--   2. 1 if it is the group that is closed, and not the host;
+--   3. the milliseconds that are left of its pause;
+--   4. for a yes, othersAt.
+local UNTRIED = {1, 0, 0, 0}
+
+local function no(p, wait, ofGroup)
+  return p.err or {wait, ofGroup, math.max(p.paused, 0), 0}
+end
+
 local function take(host, group, lease, cost)
   local level = host.level
   if group and group.wait then
-    return {group.wait}
+    return no(group, group.wait, 1)
   end
   local wait = placeWait(host, cost)
   if wait ~= 0 then
-    return wait
+    return no(host, wait, 0)
   end
   wait = group and placeWait(group, 1) or 0
   if wait ~= 0 then
     group.wait = wait
     keepClaim(host, math.min(tonumber(wait) or 0, MAX_POLL))
-    return {wait}
+    return no(group, wait, 1)
   end
-  if level.cap - level.count <= heldBack(level) then
+  if free(level) <= heldBack(level) then
     wait = poll(level)
     stand(level, wait + GRACE)
     keepClaim(host, wait)
     keepClaim(group, wait)
-    return -wait
+    return {-wait, 0, 0, 0}
   end
   grant(level, lease)
   grant(host, lease)
@@ -208,36 +242,48 @@ local function take(host, group, lease, cost)
     grant(group, lease)
     spend(group, 1)
   end
-  return 0
+  return {0, 0, 0, othersAt(host)}
 end
 
--- takeLeases answers a request that it does not try with 1.
-local function takeLeases()
-  local levels, places, groups, answers = {}, {}, {}, {}
-  for i = 1, number() do
-    levels[i] = gate(number(), number())
-    levels[i].room = number()
-    load(levels[i])
-    levels[i].inUse = levels[i].count > 0
+local levels, places = {}, {}
+
+-- nextPlace reads a place, which is described only the first time, or returns nil for none.
+local function nextPlace()
+  local i = number()
+  if i == 0 then
+    return nil
   end
-  for i = 1, number() do
-    local p = gate(number(), number())
-    p.pause, p.pace, p.level, p.interval, p.burst = key(), key(), levels[number()], number(), number()
+  local cap = number()
+  if not places[i] then
+    local p = gate()
+    p.pause, p.pace, p.mine, p.level, p.burst, p.interval = key(), key(), number(), levels[number()], number(), number()
     places[i] = p
   end
+  places[i].cap = cap
+  return places[i]
+end
+
+local function takeLeases()
+  local groups, answers = {}, {}
   for i = 1, number() do
-    local host, group, cost, lease = places[number()], places[number()], number(), text()
-    local level = host.level
-    answers[i] = 1
+    local level = gate()
+    level.cap, level.mine, level.room = number(), number(), number()
+    load(level)
+    level.inUse, levels[i] = level.count > 0, level
+  end
+  for i = 1, number() do
+    local host, group, cost, lease = nextPlace(), nextPlace(), number(), word()
+    local level, answer = host.level, UNTRIED
     if level.inUse and redis.call('ZSCORE', level.leases, lease) then -- from an earlier run of this call
-      answers[i] = 0
+      answer = {0, 0, 0, host.cap - 1}
     elseif level.room > 0 and not host.denied then
-      answers[i] = take(host, group, lease, cost)
-      host.denied = answers[i] ~= 0
+      answer = take(host, group, lease, cost)
+      host.denied = answer[1] ~= 0
     end
-    if answers[i] == 0 then
+    answers[i] = answer
+    if answer[1] == 0 then
       level.room = level.room - 1
-    elseif type(answers[i]) == 'number' and answers[i] < 0 then
+    elseif type(answer) == 'table' and answer[1] < 0 then
       level.room, level.full = 0, true
     end
     if group then

@@ -4,7 +4,7 @@ package admit
 type decisions struct {
 	grants        []Grant
 	refusals      []Refusal
-	exchanges     []exchange
+	exchange      *exchange
 	interruptions []func()
 	log           bool // start its goroutine
 }
@@ -54,7 +54,7 @@ func (l *Limiter) resumeDispatch() {
 // decideLocked makes one step's decisions, and reports whether there may be more.
 func (l *Limiter) decideLocked(grants []Grant) (d decisions, more bool) {
 	if l.fleet != nil {
-		d.exchanges = l.exchangesLocked()
+		d.exchange = l.nextExchangeLocked()
 	} else {
 		for ln := l.sched.Next(); ln != nil && len(grants) < step; ln = l.sched.Next() {
 			grants = append(grants, l.grantLocked(ln, nil))
@@ -88,8 +88,8 @@ func (l *Limiter) act(d decisions, heir func(Grant) bool) {
 	for _, r := range d.refusals {
 		r.Ticket.Owner.Refuse(r)
 	}
-	for _, x := range d.exchanges {
-		go l.exchange(x)
+	if d.exchange != nil {
+		go l.exchange(d.exchange)
 	}
 	for _, interrupt := range d.interruptions {
 		go interrupt()

@@ -10,29 +10,29 @@ import (
 
 // A Coordinator grants the leases of a fleet.
 type Coordinator interface {
-	// Connect is called once. The coordinator may call resumed when another process
-	// has ended a pause. One that does not batch gets one request in each call of
-	// TryLeases, and many calls at a time.
-	Connect(resumed func(Target)) (_ TryLeases, batches bool)
+	// Join is called once. The coordinator may call resumed when another process
+	// has ended a pause.
+	Join(resumed func(Target))
+
+	// Exchange makes one round trip. It returns an answer for each request, and may stop
+	// trying once it has granted room[level].
+	Exchange(requests []fleet.Request, room map[int]int) []Answer
 
 	Pause(t Target, d time.Duration)
 	Resume(t Target)
 }
 
-// TryLeases makes one round trip. It returns an answer for each request, and may stop
-// trying once it has granted room[level].
-type TryLeases = func(requests []fleet.Request, room map[int]int) []Answer
-
 // An Answer has the function that ends a new lease, or else a denial.
 type Answer struct {
 	Lease    func()
 	SetAside func(bool) // may be nil
+	Others   int        // requests that the fleet may have open at the host beside this one
 	fleet.Denial
 }
 
-// ends is the leases to end with the next round trip of a coordinator that batches.
+// ends is the leases to end with the next round trip.
 //
-// That one has a single trip open at a time, so a lease's end always reaches the fleet
+// A limiter has a single trip open at a time, so a lease's end always reaches the fleet
 // before a later ask does. So a slot is freed as soon as the end of its lease is in
 // line, and the two take one round trip between them.
 type ends struct {
@@ -55,21 +55,21 @@ type exchange struct {
 	ends
 }
 
-// exchangesLocked returns the round trips that are due.
-func (l *Limiter) exchangesLocked() (due []exchange) {
-	for {
-		b := l.fleet.Next(len(l.ends.leases) > 0)
-		if b == nil {
-			return due
-		}
-		due, l.ends = append(due, exchange{b, l.ends}), ends{}
+// nextExchangeLocked returns the round trip that is due, or nil.
+func (l *Limiter) nextExchangeLocked() *exchange {
+	b := l.fleet.Next(len(l.ends.leases) > 0)
+	if b == nil {
+		return nil
 	}
+	x := &exchange{b, l.ends}
+	l.ends = ends{}
+	return x
 }
 
 // exchange runs on a goroutine of its own, since a lease belongs to no waiter until it
 // has come. There is no caller to pass the coordinator's panic on to, so the waiters
 // are refused with it.
-func (l *Limiter) exchange(x exchange) {
+func (l *Limiter) exchange(x *exchange) {
 	if x.sent != nil {
 		defer close(x.sent)
 	}
@@ -81,7 +81,7 @@ func (l *Limiter) exchange(x exchange) {
 			x.leases = x.leases[1:]
 			lease()
 		}
-		answers = l.tryLeases(x.Requests, x.Room)
+		answers = l.cfg.Coordinator.Exchange(x.Requests, x.Room)
 		if len(answers) != len(x.Requests) {
 			panic(fmt.Sprintf("the coordinator gave %d replies to %d requests", len(answers), len(x.Requests)))
 		}
@@ -121,16 +121,12 @@ func (l *Limiter) answered(b *fleet.Batch[Waiter], answers []Answer, unwanted []
 		if ln != nil {
 			g := l.grantLocked(ln, a.Lease)
 			d.grants = append(d.grants, g)
-			if l.batches { // or else its calls could overtake each other, and the Release
-				g.Slot.state.setLeaseAside = a.SetAside
-			}
+			g.Slot.state.setLeaseAside, g.Slot.state.others = a.SetAside, a.Others
 		} else {
 			unwanted = append(unwanted, a.Lease)
 		}
 	}
-	if l.batches {
-		l.ends.leases, unwanted = append(l.ends.leases, unwanted...), nil
-	}
+	l.ends.leases = append(l.ends.leases, unwanted...)
 	overdue := l.fleet.End(b)
 	l.dispatchAndUnlock(nil)
 
@@ -140,9 +136,6 @@ func (l *Limiter) answered(b *fleet.Batch[Waiter], answers []Answer, unwanted []
 	}
 	for level, denial := range overdue {
 		l.refuseOverdue(level, denial)
-	}
-	for _, lease := range unwanted {
-		Guard(lease, func(f *Failure) { l.refuseLane(b.Requests[0], f) })
 	}
 }
 

@@ -37,13 +37,11 @@ type Config struct {
 
 // A Limiter hands out slots.
 type Limiter struct {
-	cfg       Config                   // fixed
-	fleet     *fleet.Fleet[Waiter]     // nil without a coordinator; its contents are guarded by mu
-	journal   *journal.Journal[Waiter] // the same, without a logger
-	tryLeases TryLeases                // the coordinator's
-	batches   bool                     // see Coordinator
-	listens   atomic.Bool              // something needs every slot's outcome
-	arrivals  atomic.Int64             // one more than the place of the last caller to be queued
+	cfg      Config                   // fixed
+	fleet    *fleet.Fleet[Waiter]     // nil without a coordinator; its contents are guarded by mu
+	journal  *journal.Journal[Waiter] // the same, without a logger
+	listens  atomic.Bool              // something needs every slot's outcome
+	arrivals atomic.Int64             // one more than the place of the last caller to be queued
 
 	// mu guards what follows. No user code runs and no goroutine starts under it,
 	// and large jobs take it for a short step at a time.
@@ -71,11 +69,14 @@ func New(c Config) *Limiter {
 	}
 	var others standstill.Fleet[Waiter]
 	if c.Coordinator != nil {
-		l.tryLeases, l.batches = c.Coordinator.Connect(l.resumedElsewhere)
-		l.fleet = fleet.New(l.sched, l.batches)
+		l.fleet = fleet.New(l.sched)
 		others = l.fleet
 	}
 	l.finder = standstill.New(l.sched, others, l.journal)
+	// This comes last, since a shared coordinator may call back at once, from another goroutine.
+	if c.Coordinator != nil {
+		c.Coordinator.Join(l.resumedElsewhere)
+	}
 	return l
 }
 

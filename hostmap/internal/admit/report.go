@@ -33,6 +33,9 @@ func (s Slot) Report(f policy.Feedback) {
 			f.AskedWait = r.AskedWait
 		}
 		target, paused = l.sched.Report(s.state.lane, f, &s.state.mark)
+		if paused == 0 && l.fleet != nil {
+			target, paused = Target{Name: s.Key()}, f.FleetPause(s.state.others)
+		}
 	default:
 		s.state.mark.Failed = true
 	}

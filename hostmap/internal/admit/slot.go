@@ -33,6 +33,7 @@ type tenure struct {
 	holder  standstill.Holder[Waiter]
 	mark    policy.Mark
 	outcome policy.Outcome
+	others  int // as in the lease's Answer
 
 	// These are for a task: see aside.go.
 	waitingRequests int
@@ -84,21 +85,13 @@ func (s Slot) Release(heir func(Grant) bool) {
 	s.state.use++
 	lease := s.state.holder.Lease
 	s.state.holder.Lease = nil // so that lending cannot end it too
-	switch {
-	case lease == nil:
+	if lease == nil {
 		l.freeAndUnlock(s.state, heir)
-	case l.batches: // see ends
-		ended := l.endLeaseLocked(lease)
-		l.freeAndUnlock(s.state, heir)
-		<-ended // or a program that exits now would leave its lease behind
-	default:
-		l.mu.Unlock()
-		defer func() { // even if the coordinator panics
-			l.mu.Lock()
-			l.freeAndUnlock(s.state, heir)
-		}()
-		lease()
+		return
 	}
+	ended := l.endLeaseLocked(lease)
+	l.freeAndUnlock(s.state, heir)
+	<-ended // or a program that exits now would leave its lease behind
 }
 
 // freeAndUnlock is the part of Release that comes after the lease.

@@ -1,6 +1,9 @@
 package fleet
 
-import "github.com/hostlimit/hostlimit/hostmap/internal/sched"
+import (
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
+	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
+)
 
 // The bounds of a level's window: how many leases one batch asks for.
 const (
@@ -8,10 +11,6 @@ const (
 	leastWindow = 4
 	maxWindow   = 1024
 )
-
-// maxAsking bounds a level's open batches of one, so that a large Global does not ask
-// for every host at once before the first answer says that the fleet is full.
-const maxAsking = 32
 
 // A Batch is the requests of one round trip. Each must get Take or Deny, in order, and
 // then the batch must get End.
@@ -32,36 +31,25 @@ type batchLevel[W any] struct {
 
 // Next returns the next batch to send, or nil. If one is needed anyway, it may be empty.
 //
-// A coordinator that batches has one open at a time. That asks for more leases than
-// there is room for, in the order in which they would be used, and the coordinator stops
-// when the room is filled. So hosts that are shut in the fleet are passed over in bulk.
-//
-// Any other has batches of one, and many of them open. Each sets aside every local slot
-// that its lane could use, or a later waiter of another lane would take one meanwhile.
+// One batch is open at a time. It asks for more leases than there is room for, in the
+// order in which they would be used, and the coordinator stops when the room is filled.
+// So hosts that are shut in the fleet are passed over in bulk.
 func (f *Fleet[W]) Next(needed bool) *Batch[W] {
 	var b *Batch[W]
 	for l := f.sched.Next(); l != nil; l = f.sched.Next() {
 		level, lv := l.Level(), f.level(l.Level())
-		switch {
-		case f.shut(lv) || f.batches && f.open > 0: // End will have the level looked at again
-		case f.batches:
-			if b == nil || b.levels[level] == nil {
-				// Each slot that was freed here is one that the fleet is likely to have.
-				turns, cut := f.sched.Preview(level, min(lv.window+int(min(lv.freed-lv.freedAtBatch, maxWindow)), maxWindow))
-				b, lv.freedAtBatch = f.add(b, turns, 0, cut), lv.freed
-			}
-		case lv.reserved < f.sched.LevelRoomFor(l) && lv.asking < lv.maxAsking:
-			f.open++
-			return f.add(nil, []sched.Turn[W]{{Lane: l, Cost: l.NextCost()}}, min(l.Waiting, f.sched.Room(l)), false)
+		// If a batch is open, its End will have the level looked at again.
+		if !f.open && !f.shut(lv) && (b == nil || b.levels[level] == nil) {
+			// Each slot that was freed here is one that the fleet is likely to have.
+			turns, cut := f.sched.Preview(level, min(lv.window+int(min(lv.freed-lv.freedAtBatch, maxWindow)), maxWindow))
+			b, lv.freedAtBatch = f.add(b, turns, cut), lv.freed
 		}
 		f.sched.SkipLevel()
 	}
-	if b == nil && needed && f.open == 0 {
+	if b == nil && needed && !f.open {
 		b = newBatch[W]()
 	}
-	if b != nil {
-		f.open++
-	}
+	f.open = f.open || b != nil
 	return b
 }
 
@@ -70,7 +58,7 @@ func newBatch[W any]() *Batch[W] {
 }
 
 // add adds the turns of one level, of which there is at least one, to b or to a new batch.
-func (f *Fleet[W]) add(b *Batch[W], turns []sched.Turn[W], reserved int, cut bool) *Batch[W] {
+func (f *Fleet[W]) add(b *Batch[W], turns []sched.Turn[W], cut bool) *Batch[W] {
 	if b == nil {
 		b = newBatch[W]()
 	}
@@ -79,7 +67,7 @@ func (f *Fleet[W]) add(b *Batch[W], turns []sched.Turn[W], reserved int, cut boo
 	for _, turn := range turns {
 		a := f.asks[turn.Lane]
 		if a == nil {
-			a = f.begin(turn.Lane, reserved)
+			a = f.begin(turn.Lane)
 			bl.asks = append(bl.asks, a)
 		}
 		r := a.Request
@@ -112,13 +100,26 @@ func (f *Fleet[W]) Deny(b *Batch[W], i int, d Denial) (answered bool) {
 		return false
 	}
 	a.denial, bl.closed = &d, d.forLevel()
+	if d.Paused > 0 && !a.outdated { // A Resume may have overtaken an outdated answer.
+		f.adoptPause(a, d)
+	}
 	return true
+}
+
+// adoptPause makes a pause of the fleet one of this process, which can then show it and
+// refuse work for it.
+func (f *Fleet[W]) adoptPause(a *ask[W], d Denial) {
+	t := sched.Target{Name: a.Key}
+	if d.GroupFull && a.Group != "" {
+		t = sched.Target{Name: a.Group, IsGroup: true}
+	}
+	f.sched.Change(t, func(h *policy.Host, now policy.Time) { h.Pause(now, d.Paused) })
 }
 
 // End ends a batch's asks. It returns the denial of each level on which an outage
 // has now lasted for its MaxWait.
 func (f *Fleet[W]) End(b *Batch[W]) (overdue map[int]Denial) {
-	f.open--
+	f.open = false
 	overdue = map[int]Denial{}
 	for level, bl := range b.levels {
 		lv := f.levels[level]
@@ -133,9 +134,12 @@ func (f *Fleet[W]) End(b *Batch[W]) (overdue map[int]Denial) {
 		if bl.granted > 0 {
 			lv.full, f.outage = lv.parking.alarm.InHeap(), outage{}
 		}
+		atOnce := 0
+		if bl.cut {
+			atOnce = len(bl.asks)
+		}
 		for _, a := range bl.asks {
-			atOnce := f.atOnce(bl, a)
-			f.end(a)
+			delete(f.asks, a.lane)
 			if a.denial == nil {
 				f.reopen(a.lane)
 			} else if f.deny(a, atOnce) {
@@ -144,20 +148,9 @@ func (f *Fleet[W]) End(b *Batch[W]) (overdue map[int]Denial) {
 		}
 		f.levelLeft(level)
 	}
-	for level := 0; f.batches && level < len(f.levels); level++ {
+	clear(f.groupsFreed)
+	for level := range f.levels {
 		f.sched.Touch(level)
 	}
 	return overdue
-}
-
-// atOnce returns how many asks shared their time with this one. It is zero if they kept
-// no other waiting.
-func (f *Fleet[W]) atOnce(bl *batchLevel[W], a *ask[W]) int {
-	switch {
-	case a.reserved > 0:
-		return max(min(f.sched.LevelRoom(a.Level)/a.reserved, f.levels[a.Level].maxAsking), 1)
-	case bl.cut:
-		return len(bl.asks)
-	}
-	return 0
 }

@@ -19,39 +19,44 @@ import (
 // A Fleet is the state of the asks of one scheduler. Its owner tells it of every
 // finish, withdrawal and change of rule.
 type Fleet[W any] struct {
-	sched   *sched.Scheduler[W]
-	batches bool // see Next
-	open    int  // batches
-	levels  []*level[W]
-	asks    map[*sched.Lane[W]]*ask[W]     // those that are open
-	parked  map[*sched.Lane[W]]*parking[W] // lanes whose last answer was a no
-	groups  map[groupPlace]*groupAsks
-	outage  outage
+	sched  *sched.Scheduler[W]
+	open   bool // a batch has yet to get its End
+	levels []*level[W]
+	asks   map[*sched.Lane[W]]*ask[W]     // those that are open
+	parked map[*sched.Lane[W]]*parking[W] // lanes whose last answer was a no
+	outage outage
+
+	// groupsFreed has each group of the open batch, and whether it has freed a slot since.
+	groupsFreed map[groupPlace]bool
+}
+
+// A groupPlace is a group on one level. Its lane may come and go while a batch is open.
+type groupPlace struct {
+	name  string
+	level int
 }
 
 type level[W any] struct {
-	window            int         // how many leases a batch may ask for
-	reserved          int         // local slots that are set aside for open asks
-	asking, maxAsking int         // open asks
-	freed             uint64      // slots freed so far
-	freedAtBatch      uint64      // the same, when the last batch was made
-	askedUntil        policy.Time // how far ahead refused asks have used up their share of time
-	full              bool        // the last answer was a no for all hosts
-	parking           parking[W]
-	alarms            heap.Heap[*parking[W]] // its own, and its lanes'
+	window       int         // how many leases a batch may ask for
+	freed        uint64      // slots freed so far
+	freedAtBatch uint64      // the same, when the last batch was made
+	askedUntil   policy.Time // how far ahead refused asks have used up their share of time
+	full         bool        // the last answer was a no for all hosts
+	parking      parking[W]
+	alarms       heap.Heap[*parking[W]] // its own, and its lanes'
 }
 
-// New returns a fleet for s, whose coordinator may take batches.
-func New[W any](s *sched.Scheduler[W], batches bool) *Fleet[W] {
+// New returns a fleet for s.
+func New[W any](s *sched.Scheduler[W]) *Fleet[W] {
 	return &Fleet[W]{
-		sched: s, batches: batches,
-		asks: map[*sched.Lane[W]]*ask[W]{}, parked: map[*sched.Lane[W]]*parking[W]{}, groups: map[groupPlace]*groupAsks{},
+		sched: s,
+		asks:  map[*sched.Lane[W]]*ask[W]{}, parked: map[*sched.Lane[W]]*parking[W]{}, groupsFreed: map[groupPlace]bool{},
 	}
 }
 
 func (f *Fleet[W]) level(number int) *level[W] {
 	for len(f.levels) <= number {
-		f.levels = append(f.levels, &level[W]{maxAsking: maxAsking, window: firstWindow, parking: parking[W]{level: len(f.levels)}})
+		f.levels = append(f.levels, &level[W]{window: firstWindow, parking: parking[W]{level: len(f.levels)}})
 	}
 	return f.levels[number]
 }
@@ -74,19 +79,16 @@ type ask[W any] struct {
 	Request
 	lane *sched.Lane[W]
 
-	at         policy.Time
-	reserved   int
-	freed      uint64     // by its level
-	group      *groupAsks // nil if it has none
-	groupFreed uint64
-	outdated   bool // its lane has freed a slot since, or its host has changed
+	at       policy.Time
+	freed    uint64 // by its level
+	outdated bool   // its lane has freed a slot since, or its host has changed
 
 	denial *Denial
 }
 
-func (f *Fleet[W]) begin(l *sched.Lane[W], reserved int) *ask[W] {
+func (f *Fleet[W]) begin(l *sched.Lane[W]) *ask[W] {
 	lv := f.levels[l.Level()]
-	a := &ask[W]{Request: Request{Key: l.Key(), Level: l.Level()}, lane: l, at: f.sched.Now(), reserved: reserved, freed: lv.freed}
+	a := &ask[W]{Request: Request{Key: l.Key(), Level: l.Level()}, lane: l, at: f.sched.Now(), freed: lv.freed}
 	h, gl := l.Policy(), l.Group()
 	if h != nil {
 		a.Limit, a.Interval = h.Rule().Limit, h.Interval()
@@ -95,26 +97,12 @@ func (f *Fleet[W]) begin(l *sched.Lane[W], reserved int) *ask[W] {
 		}
 	}
 	if gl != nil {
-		f.beginInGroup(a, gl)
+		a.Group, a.GroupRule = gl.Key(), gl.Policy().Limits()
+		f.groupsFreed[groupPlace{a.Group, a.Level}] = false
 	}
-	lv.reserved += reserved
-	lv.asking++
 	f.asks[l] = a
 	f.sched.Hold(l, true)
 	return a
-}
-
-// end gives back what the ask set aside. The lane stays held.
-func (f *Fleet[W]) end(a *ask[W]) {
-	lv := f.levels[a.Level]
-	lv.reserved -= a.reserved
-	lv.asking--
-	delete(f.asks, a.lane)
-	if a.group != nil {
-		f.endInGroup(a)
-	}
-	lv.maxAsking = min(lv.maxAsking+1, maxAsking)
-	f.sched.Touch(a.Level)
 }
 
 // Full reports whether the fleet's last word was that the lane has no room.

@@ -14,6 +14,7 @@ const minRetryIn = time.Millisecond
 // A Denial is an answer with no lease.
 type Denial struct {
 	RetryIn   time.Duration
+	Paused    time.Duration // what is left of the key's pause, or with GroupFull of its group's
 	FleetFull bool          // the no holds for every host on the level
 	GroupFull bool          // the no holds for every key of the group
 	Err       error         // the store could not be asked
@@ -42,9 +43,9 @@ func (f *Fleet[W]) deny(a *ask[W], atOnce int) (outageTooLong bool) {
 	switch {
 	case d.forLevel():
 		f.parkLevel(a, d)
-	case d.GroupFull && gl != nil && a.group != nil: // or each of its keys would be asked for in turn
+	case d.GroupFull && gl != nil && a.Group != "": // or each of its keys would be asked for in turn
 		until := f.retryAt(a, d.RetryIn, atOnce)
-		if gl.Waiting > 0 && !a.outdated && a.group.freed == a.groupFreed {
+		if gl.Waiting > 0 && !a.outdated && !f.groupsFreed[groupPlace{a.Group, a.Level}] {
 			f.park(gl, until)
 		}
 		f.reopen(a.lane)
@@ -59,11 +60,8 @@ func (f *Fleet[W]) deny(a *ask[W], atOnce int) (outageTooLong bool) {
 	return d.Refuse == nil && f.outage.note(a.at, f.sched.Now(), d)
 }
 
-// parkLevel also drops the level to one ask at a time. Each ask that ends in
-// another way allows one more.
 func (f *Fleet[W]) parkLevel(a *ask[W], d Denial) {
 	lv := f.levels[a.Level]
-	lv.maxAsking = 1
 	lv.full = f.sched.LevelWaiting(a.Level) > 0
 	if lv.full && (d.Err != nil || lv.freed == a.freed) {
 		f.setAlarm(&lv.parking, policy.After(f.sched.Now(), d.RetryIn))
@@ -166,9 +164,15 @@ func (f *Fleet[W]) Finishing(l *sched.Lane[W]) {
 	f.MadeRoom(l.Level())
 	f.outdate(l)
 	gl := l.Group()
-	if gl != nil {
-		f.finishingInGroup(gl)
+	if gl == nil {
+		return
 	}
+	at := groupPlace{gl.Key(), gl.Level()}
+	_, asked := f.groupsFreed[at]
+	if asked {
+		f.groupsFreed[at] = true
+	}
+	f.unpark(gl)
 }
 
 // Withdraw takes a ticket out of the scheduler's queue. A parking ends with its last

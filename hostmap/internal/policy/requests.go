@@ -103,3 +103,19 @@ func (p *requestQuota) finished(_ *Host, now Time, d Demand, m *Mark) {
 		p.noteEnd(now, d, m, m.reportedRequests, 1)
 	}
 }
+
+// FleetPause returns how long a fleet must leave a host alone after this feedback, if it may
+// have so many other requests open there. Each process takes what remains of a window to be
+// its own, so all must stop while there is still enough for those requests.
+func (f Feedback) FleetPause(others int) time.Duration {
+	r := f.requests()
+	switch {
+	case !r.given() || r.refill > 0:
+		return 0
+	case r.remaining <= others:
+		return r.reset
+	case others > 0 && r.reset >= longReset && r.remaining <= 2*others+1:
+		return longSpan // One more round fits, and after this wait it shows whether the window is a bucket.
+	}
+	return 0
+}
