@@ -15,8 +15,8 @@ func (l *Limiter) SetGroupRule(group string, r Rule) {
 	}
 }
 
-// PauseGroup is [Limiter.Pause] for every key of a group. It holds for the whole fleet
-// if the [Coordinator] is a [GroupPauser].
+// PauseGroup is [Limiter.Pause] for every key of a group. With a [Coordinator], it holds
+// for the whole fleet.
 func (l *Limiter) PauseGroup(group string, d time.Duration) {
 	if group != "" && d > 0 {
 		l.core().Pause(admit.Target{Name: group, IsGroup: true}, d)

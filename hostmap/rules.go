@@ -103,5 +103,5 @@ func (l *Limiter) Pause(key string, d time.Duration) {
 
 // Resume lets work for key start again. It ends the key's pause, forgets its
 // quota, and no longer counts it as down. An interval and a learned cap still
-// hold. If the [Coordinator] is a [Resumer], the fleet's pause ends too.
+// hold. With a [Coordinator], the fleet's pause ends too.
 func (l *Limiter) Resume(key string) { l.core().Resume(admit.Target{Name: key}) }

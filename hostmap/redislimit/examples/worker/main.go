@@ -63,9 +63,9 @@ func run(ctx context.Context, redisURL, file string, out io.Writer) error {
 	}
 
 	limiter := hostmap.NewLimiter(hostmap.Config{
-		Global: global, PerHost: perHost, // this process's own caps, so that one worker alone can use every slot
+		Global: global, PerHost: perHost,
 		Coordinator: redislimit.New(rdb, redislimit.Options{
-			Name: "worker", Global: global, PerHost: perHost,
+			Name:    "worker",
 			OnError: func(err error) { slog.Warn("the state of Redis changed", "error", err) },
 		}),
 		GiveUpAfter: 30 * time.Second,
