@@ -1,6 +1,7 @@
 package redislimit_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"sync"
@@ -47,15 +48,19 @@ func TestResentCallFindsItsLeaseBehindAPause(t *testing.T) {
 	s.awaitLeases(0)
 }
 
-func TestLongKeyThatFailedOpenIsCounted(t *testing.T) {
-	s := anyServer(t)
-	l, down := flaky(s, redislimit.Options{FailOpen: true, LeaseTTL: time.Hour})
-	down.Store(true)
-	slot := acquire(t, l, strings.Repeat("k", 5000))
-	down.Store(false)
-	s.awaitLeases(1)
-	slot.Release()
-	s.awaitLeases(0)
+func TestLongNameIsRefusedAtOnce(t *testing.T) {
+	s, longest := anyServer(t), strings.Repeat("k", 4<<10)
+	l := s.member(hostmap.Config{Group: func(key string) string {
+		return map[string]string{"in the longest group": longest, "in too long a group": longest + "k"}[key]
+	}})
+	keys := []string{"a", longest + "k", longest, "in too long a group", "in the longest group", "b"}
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second) // This is well short of MaxOutage.
+	defer cancel()
+	for i, r := range hostmap.Map(ctx, l, keys, strings.Clone, func(context.Context, string) (int, error) { return 0, nil }) {
+		if tooLong := i == 1 || i == 3; tooLong && !refusedFor(r.Err, "4097 bytes") || !tooLong && r.Err != nil {
+			t.Errorf("key %d: got %.200v", i, r.Err)
+		}
+	}
 }
 
 func TestResumedPauseIsWatchedNoLonger(t *testing.T) {

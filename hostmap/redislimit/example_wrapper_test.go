@@ -13,32 +13,24 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/redislimit"
 )
 
-// metered counts the leases that are granted. It inherits the methods that pause and
-// resume, since it embeds the concrete type and not the interface.
+// metered counts the leases that are granted. It inherits the other methods.
 type metered struct {
-	*redislimit.Coordinator
+	hostmap.Coordinator
 	granted atomic.Int64
 }
 
-var _ hostmap.Batcher = (*metered)(nil)
-
-// Batch passes the inner coordinator as self, which keeps the batches. It passes resumed
-// on, so that the limiter hears when another process ends a pause.
-func (m *metered) Batch(_ hostmap.Coordinator, resumed func(key string)) func([]hostmap.LeaseRequest, map[int]int) []hostmap.LeaseReply {
-	try := m.Coordinator.Batch(m.Coordinator, resumed)
-	return func(requests []hostmap.LeaseRequest, room map[int]int) []hostmap.LeaseReply {
-		replies := try(requests, room)
-		for _, r := range replies {
-			if r.Release != nil {
-				m.granted.Add(1)
-			}
+func (m *metered) Exchange(b hostmap.Batch) []hostmap.LeaseReply {
+	replies := m.Coordinator.Exchange(b)
+	for _, r := range replies {
+		if r.Release != nil {
+			m.granted.Add(1)
 		}
-		return replies
 	}
+	return replies
 }
 
-// A wrapper, here for metrics, keeps the coordinator's speed if it has a Batch of its own.
-func ExampleCoordinator_Batch() {
+// A wrapper, here for metrics, embeds the interface and overrides what it wants to watch.
+func ExampleCoordinator_Exchange() {
 	server, err := miniredis.Run() // stands in for your server
 	if err != nil {
 		panic(err)

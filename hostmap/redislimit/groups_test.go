@@ -102,7 +102,7 @@ func TestKeyAndGroupAreTakenTogether(t *testing.T) {
 	s := anyServer(t)
 	c := redislimit.New(s.client(), redislimit.Options{Global: 2, PerHost: 1})
 	try := func(key, group string) hostmap.LeaseReply {
-		return c.TryLease(hostmap.LeaseRequest{
+		return tryLease(c, hostmap.LeaseRequest{
 			Key: key, Interval: time.Hour, Burst: 9,
 			Group: group, GroupRule: hostmap.Rule{Limit: 1, Interval: time.Hour, Burst: 9},
 		})

@@ -135,6 +135,21 @@ func limiterOn(tb testing.TB, c redis.UniversalClient, o redislimit.Options) *ho
 	return testkit.Limiter(tb, hostmap.Config{Coordinator: redislimit.New(c, o)})
 }
 
+// tryLease asks for one lease, as a limiter with the default caps would. Its Release
+// is sent at once.
+func tryLease(c hostmap.Coordinator, r hostmap.LeaseRequest) hostmap.LeaseReply {
+	from := &hostmap.Member{Global: hostmap.DefaultGlobal, PerHost: hostmap.DefaultPerHost, Resumed: func(hostmap.Target) {}}
+	c.Join(from)
+	reply := c.Exchange(hostmap.Batch{From: from, Requests: []hostmap.LeaseRequest{r}, Room: map[int]int{r.Level: 1}})[0]
+	if release := reply.Release; release != nil {
+		reply.Release = func() {
+			release()
+			c.Exchange(hostmap.Batch{From: from})
+		}
+	}
+	return reply
+}
+
 const prefix = "hostlimit:v1:{hostlimit}:"
 
 // leases returns how many Acquire callers the server counts, expired or not.

@@ -19,16 +19,6 @@ import (
 	"github.com/hostlimit/hostlimit/internal/testkit"
 )
 
-// An embedding inherits Batch, so the limiter takes the plain path.
-type embedding struct{ *redislimit.Coordinator }
-
-func onBothPaths(t *testing.T, test func(*testing.T, func(*redislimit.Coordinator) hostmap.Coordinator)) {
-	t.Run("batch", func(t *testing.T) { test(t, func(c *redislimit.Coordinator) hostmap.Coordinator { return c }) })
-	t.Run("wrapper", func(t *testing.T) {
-		test(t, func(c *redislimit.Coordinator) hostmap.Coordinator { return embedding{c} })
-	})
-}
-
 // A faultLog is what OnError has been told.
 type faultLog struct {
 	mu   sync.Mutex
@@ -71,7 +61,7 @@ func (s *server) fillMemory() (free func()) {
 
 func TestCapsHoldAtMaxMemory(t *testing.T) {
 	t.Parallel()
-	s, o := realServer(t), redislimit.Options{PerHost: 1, LeaseTTL: 2 * time.Second}
+	s, o := realServer(t), redislimit.Options{PerHost: 1, LeaseTTL: 2 * time.Second, MaxOutage: 2 * time.Second}
 	holder, other := s.limiter(o), s.limiter(o)
 	kept, freed := acquire(t, holder, "kept"), acquire(t, holder, "freed")
 	// A set that lives on is swept before a take, and that first write is allowed.
@@ -100,112 +90,106 @@ func TestCapsHoldAtMaxMemory(t *testing.T) {
 
 func TestEachWaiterIsRefusedAtMaxMemory(t *testing.T) {
 	t.Parallel()
-	onBothPaths(t, func(t *testing.T, wrap func(*redislimit.Coordinator) hostmap.Coordinator) {
-		s, o := realServer(t), redislimit.Options{LeaseTTL: time.Second}
-		s.limiter(lasting).Pause("paused", time.Minute)
-		s.fillMemory()
-		l := testkit.Limiter(t, hostmap.Config{Coordinator: wrap(redislimit.New(s.client(), o))})
-		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
-		defer cancel()
-		var wg sync.WaitGroup
-		for _, key := range []string{"paused", "a", "a", "b", "paused"} {
-			wg.Go(func() {
-				start := time.Now()
-				slot, err := l.Acquire(ctx, key)
-				slot.Release()
-				if !refusedFor(err, "OOM") || time.Since(start) < o.LeaseTTL {
-					t.Errorf("%s: got %v after %v", key, err, time.Since(start))
-				}
-				wantSoon(t, key+" refused", time.Since(start), o.LeaseTTL)
-			})
-			time.Sleep(100 * time.Millisecond) // each has a clock of its own
-		}
-		wg.Wait()
-	})
+	s, o := realServer(t), redislimit.Options{LeaseTTL: time.Second, MaxOutage: time.Second}
+	s.limiter(lasting).Pause("paused", time.Minute)
+	s.fillMemory()
+	l := testkit.Limiter(t, hostmap.Config{Coordinator: redislimit.New(s.client(), o)})
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	var wg sync.WaitGroup
+	for _, key := range []string{"paused", "a", "a", "b", "paused"} {
+		wg.Go(func() {
+			start := time.Now()
+			slot, err := l.Acquire(ctx, key)
+			slot.Release()
+			if !refusedFor(err, "OOM") || time.Since(start) < o.MaxOutage {
+				t.Errorf("%s: got %v after %v", key, err, time.Since(start))
+			}
+			wantSoon(t, key+" refused", time.Since(start), o.MaxOutage)
+		})
+		time.Sleep(100 * time.Millisecond) // each has a clock of its own
+	}
+	wg.Wait()
 }
 
 func TestOneKeysErrorRefusesOnlyItsWaiters(t *testing.T) {
-	s := realServer(t, "--proto-max-bulk-len", "1mb")
+	s := realServer(t)
 	for _, kind := range []string{"host", "hostline", "pace"} {
 		s.do("RPUSH", prefix+kind+":1:bad "+kind, "x")
 	}
 	causes := map[string]string{
 		"bad host": "WRONGTYPE", "bad hostline": "WRONGTYPE", "bad pace": "WRONGTYPE",
-		strings.Repeat("k", 2<<20): "no key of 2097152 bytes",
+		strings.Repeat("k", 2<<20): "has 2097152 bytes",
 	}
 	var keys []string
 	for i := range 1000 {
 		keys = append(keys, strconv.Itoa(i%100))
 	}
-	keys[500] = strings.Repeat("k", 64<<10) // long, but the server takes it
+	keys[500] = strings.Repeat("k", 4<<10) // This is the longest that is allowed.
 	for key := range causes {
 		keys = slices.Insert(keys, 3, key)
 		keys = append(keys, key)
 	}
 	for _, failOpen := range []bool{false, true} {
 		t.Run("FailOpen="+strconv.FormatBool(failOpen), func(t *testing.T) {
-			onBothPaths(t, func(t *testing.T, wrap func(*redislimit.Coordinator) hostmap.Coordinator) {
-				var faults faultLog
-				c := redislimit.New(s.client(), redislimit.Options{LeaseTTL: time.Hour, FailOpen: failOpen, OnError: faults.add})
-				l := testkit.Limiter(t, hostmap.Config{Interval: time.Microsecond, Coordinator: wrap(c)})
-				l.SetRule("bad pace", hostmap.Rule{Interval: time.Millisecond})
-				ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
-				defer cancel()
-				results := hostmap.Map(ctx, l, keys, func(key string) string { return key },
-					func(context.Context, string) (int, error) { return 0, nil })
-				for i, r := range results {
-					cause, bad := causes[keys[i]]
-					if bad && !refusedFor(r.Err, cause) || !bad && r.Err != nil {
-						t.Fatalf("%.20s: got %.200v", keys[i], r.Err)
-					}
+			var faults faultLog
+			c := redislimit.New(s.client(), redislimit.Options{LeaseTTL: time.Hour, FailOpen: failOpen, OnError: faults.add})
+			l := testkit.Limiter(t, hostmap.Config{Interval: time.Microsecond, Coordinator: c})
+			l.SetRule("bad pace", hostmap.Rule{Interval: time.Millisecond})
+			ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+			defer cancel()
+			results := hostmap.Map(ctx, l, keys, func(key string) string { return key },
+				func(context.Context, string) (int, error) { return 0, nil })
+			for i, r := range results {
+				cause, bad := causes[keys[i]]
+				if bad && !refusedFor(r.Err, cause) || !bad && r.Err != nil {
+					t.Fatalf("%.20s: got %.200v", keys[i], r.Err)
 				}
-				if errs := faults.all(); len(errs) > 0 {
-					t.Errorf("OnError was told %v", errs)
-				}
-			})
+			}
+			if errs := faults.all(); len(errs) > 0 {
+				t.Errorf("OnError was told %v", errs)
+			}
 		})
 	}
 }
 
 func TestOwnLoadIsNoOutage(t *testing.T) {
 	t.Parallel()
-	onBothPaths(t, func(t *testing.T, wrap func(*redislimit.Coordinator) hostmap.Coordinator) {
-		const n = 500
-		s, faults := realServer(t), new(faultLog)
-		o := redislimit.Options{Global: 2 * n, PerHost: 1, LeaseTTL: time.Hour, FailOpen: true, OnError: faults.add}
-		defer acquire(t, s.limiter(o), "taken").Release()
+	const n = 500
+	s, faults := realServer(t), new(faultLog)
+	o := redislimit.Options{Global: 2 * n, PerHost: 1, LeaseTTL: time.Hour, FailOpen: true, OnError: faults.add}
+	defer acquire(t, s.limiter(o), "taken").Release()
 
-		// The hook holds one of two places during its delay, as a slow link would
-		// hold a connection of a small pool.
-		c, pool, trips := s.client(), make(chan struct{}, 2), new(atomic.Int64)
-		c.AddHook(hook(func(run func() error) error {
-			pool <- struct{}{}
-			defer func() { <-pool }()
-			trips.Add(1)
-			time.Sleep(50 * time.Millisecond)
-			return run()
-		}))
-		l := testkit.Limiter(t, hostmap.Config{Global: 2 * n, Coordinator: wrap(redislimit.New(c, o))})
-		var wg sync.WaitGroup
-		slots := make([]hostmap.Slot, n)
-		for i := range slots {
-			wg.Go(func() { slots[i] = acquire(t, l, strconv.Itoa(i)) })
-		}
-		wg.Wait()
+	// The hook holds one of two places during its delay, as a slow link would
+	// hold a connection of a small pool.
+	c, pool, trips := s.client(), make(chan struct{}, 2), new(atomic.Int64)
+	c.AddHook(hook(func(run func() error) error {
+		pool <- struct{}{}
+		defer func() { <-pool }()
+		trips.Add(1)
+		time.Sleep(50 * time.Millisecond)
+		return run()
+	}))
+	l := testkit.Limiter(t, hostmap.Config{Global: 2 * n, Coordinator: redislimit.New(c, o)})
+	var wg sync.WaitGroup
+	slots := make([]hostmap.Slot, n)
+	for i := range slots {
+		wg.Go(func() { slots[i] = acquire(t, l, strconv.Itoa(i)) })
+	}
+	wg.Wait()
 
-		trips.Store(0)
-		start := time.Now()
-		for _, slot := range slots {
-			wg.Go(slot.Release)
-		}
-		wg.Go(func() { wantClosed(t, l, "taken", 1500*time.Millisecond) }) // longer than a call may take
-		s.awaitLeases(1)
-		t.Logf("%d releases took %v and %d trips", n, time.Since(start).Round(time.Millisecond), trips.Load())
-		wg.Wait()
-		if errs := faults.all(); len(errs) > 0 {
-			t.Errorf("OnError was told %v", errs)
-		}
-	})
+	trips.Store(0)
+	start := time.Now()
+	for _, slot := range slots {
+		wg.Go(slot.Release)
+	}
+	wg.Go(func() { wantClosed(t, l, "taken", 1500*time.Millisecond) }) // longer than a call may take
+	s.awaitLeases(1)
+	t.Logf("%d releases took %v and %d trips", n, time.Since(start).Round(time.Millisecond), trips.Load())
+	wg.Wait()
+	if errs := faults.all(); len(errs) > 0 {
+		t.Errorf("OnError was told %v", errs)
+	}
 }
 
 // aclLine is the one in docs/fleet.md. A cluster client also needs aclForCluster.
@@ -263,7 +247,7 @@ func TestOnErrorNamesTheMissingCommand(t *testing.T) {
 		named := regexp.MustCompile(`[+']` + right[1:] + `\b`)
 		when(t, "OnError is told", func() bool {
 			r := hostmap.LeaseRequest{Key: "a", Interval: time.Millisecond}
-			for _, reply := range []hostmap.LeaseReply{c.TryLease(r), c.TryLease(r)} {
+			for _, reply := range []hostmap.LeaseReply{tryLease(c, r), tryLease(c, r)} {
 				if reply.Refuse != nil {
 					t.Errorf("the key was blamed: %v", reply.Refuse)
 				}

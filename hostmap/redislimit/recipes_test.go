@@ -18,19 +18,8 @@ import (
 	"github.com/hostlimit/hostlimit/transport"
 )
 
-// shareQuota stops the fleet while the quota still covers all that can be in flight.
-func shareQuota(t *transport.Transport, options redislimit.Options) {
-	t.Feedback = func(resp *http.Response, err error) hostmap.Feedback {
-		f := transport.ReadFeedback(resp, err)
-		if f.Reset > 0 && f.Remaining >= 0 && f.Remaining < options.PerHost {
-			f.Pause, f.BackOff = max(f.Pause, f.Reset), false
-		}
-		return f
-	}
-}
-
 // shareDeadHosts has one process's failure keep all the others from the host.
-func shareDeadHosts(t *transport.Transport, _ redislimit.Options) {
+func shareDeadHosts(t *transport.Transport) {
 	t.Feedback = func(resp *http.Response, err error) hostmap.Feedback {
 		f := transport.ReadFeedback(resp, err)
 		if f.Outcome == hostmap.Unreachable {
@@ -40,9 +29,8 @@ func shareDeadHosts(t *transport.Transport, _ redislimit.Options) {
 	}
 }
 
-var recipes = map[string]func(*transport.Transport, redislimit.Options){
-	"none":       func(t *transport.Transport, _ redislimit.Options) { t.Feedback = transport.ReadFeedback },
-	"quota":      shareQuota,
+var recipes = map[string]func(*transport.Transport){
+	"none":       func(t *transport.Transport) { t.Feedback = transport.ReadFeedback },
 	"dead-hosts": shareDeadHosts,
 }
 
@@ -60,7 +48,7 @@ func (w crawl) run(c hostmap.Coordinator, o redislimit.Options) {
 	config.GiveUpAfter = time.Minute
 	t := &transport.Transport{Limiter: hostmap.NewLimiter(config), Timeout: w.Timeout, Key: func(r *http.Request) string { return r.URL.Path }}
 	defer t.CloseIdleConnections()
-	recipes[w.Recipe](t, o)
+	recipes[w.Recipe](t)
 	ctx, cancel := context.WithDeadline(context.Background(), w.Until)
 	defer cancel()
 	time.Sleep(time.Until(w.From))
@@ -138,7 +126,7 @@ func (q *quota) counts() (served, refused int) {
 
 func TestSharedQuotaIsNeverExceeded(t *testing.T) {
 	s, o, q := anyServer(t), redislimit.Options{PerHost: 4}, &quota{size: 20, window: 500 * time.Millisecond}
-	w := crawl{URL: testkit.HTTP1.Serve(t, q.serve).URL, Paths: []string{"/"}, Recipe: "quota"}
+	w := crawl{URL: testkit.HTTP1.Serve(t, q.serve).URL, Paths: []string{"/"}, Recipe: "none"}
 	s.startCrawls(4, o, w, time.Minute)
 	testkit.Await(t, "three quotas are spent", func() bool { served, _ := q.counts(); return served >= 3*q.size })
 	if _, refused := q.counts(); refused > 0 {
@@ -148,24 +136,20 @@ func TestSharedQuotaIsNeverExceeded(t *testing.T) {
 
 func BenchmarkSharedQuota(b *testing.B) {
 	const counted = 4 * time.Second
-	for _, recipe := range []string{"none", "quota"} {
-		b.Run(recipe, func(b *testing.B) {
-			var served, refused, windows int
-			const size = 100
-			for b.Loop() {
-				q := &quota{size: size, window: time.Second}
-				w := crawl{URL: testkit.HTTP1.Serve(b, q.serve).URL, Paths: []string{"/"}, Recipe: recipe}
-				for _, cmd := range realServer(b).startCrawls(8, redislimit.Options{PerHost: 4}, w, counted) {
-					must(b, cmd.Wait())
-				}
-				s, r := q.counts()
-				served, refused, windows = served+s, refused+r, windows+int(counted/q.window)
-			}
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(float64(served)/float64(windows*size), "of-best")
-			b.ReportMetric(float64(refused)/float64(windows), "refused/window")
-		})
+	var served, refused, windows int
+	const size = 100
+	for b.Loop() {
+		q := &quota{size: size, window: time.Second}
+		w := crawl{URL: testkit.HTTP1.Serve(b, q.serve).URL, Paths: []string{"/"}, Recipe: "none"}
+		for _, cmd := range realServer(b).startCrawls(8, redislimit.Options{PerHost: 4}, w, counted) {
+			must(b, cmd.Wait())
+		}
+		s, r := q.counts()
+		served, refused, windows = served+s, refused+r, windows+int(counted/q.window)
 	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(served)/float64(windows*size), "of-best")
+	b.ReportMetric(float64(refused)/float64(windows), "refused/window")
 }
 
 func TestOneProcessFindsADeadHostForAll(t *testing.T) {
@@ -173,7 +157,7 @@ func TestOneProcessFindsADeadHostForAll(t *testing.T) {
 		s := anyServer(t)
 		url := testkit.HTTP1.Serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }).URL
 		finder := &transport.Transport{Limiter: s.limiter(redislimit.Options{}), Timeout: moment}
-		recipes[recipe](finder, redislimit.Options{})
+		recipes[recipe](finder)
 		if fetch(t.Context(), finder, url) == nil {
 			t.Fatal("the host answered")
 		}

@@ -54,14 +54,14 @@ func TestClaims(t *testing.T) {
 
 	// A paced host has one start to give, whatever its limit.
 	must(t, s.admin.HSet(ctx, prefix+"hostline:0:paced", "other", fmt.Sprint(now-1000, " ", now+60_000)).Err())
-	if r := c.TryLease(hostmap.LeaseRequest{Key: "paced", Limit: 9, Interval: time.Second}); r.Release != nil {
+	if r := tryLease(c, hostmap.LeaseRequest{Key: "paced", Limit: 9, Interval: time.Second}); r.Release != nil {
 		t.Fatal("another's turn was taken")
 	}
 
 	// A process that finds its host full drops its claim on a global slot.
-	defer c.TryLease(hostmap.LeaseRequest{Key: "a"}).Release()
-	defer c.TryLease(hostmap.LeaseRequest{Key: "b"}).Release()
-	if !c.TryLease(hostmap.LeaseRequest{Key: "c"}).FleetFull || c.TryLease(hostmap.LeaseRequest{Key: "a"}).FleetFull {
+	defer tryLease(c, hostmap.LeaseRequest{Key: "a"}).Release()
+	defer tryLease(c, hostmap.LeaseRequest{Key: "b"}).Release()
+	if !tryLease(c, hostmap.LeaseRequest{Key: "c"}).FleetFull || tryLease(c, hostmap.LeaseRequest{Key: "a"}).FleetFull {
 		t.Fatal("the fleet and the host were not told apart")
 	}
 	var joined, claim int64

@@ -85,16 +85,6 @@ func TestFleetPaysOffADebt(t *testing.T) {
 	}
 }
 
-// A process of an earlier release does not say in the line how many tokens it needs.
-func TestWholeBucketIsHeldForAnOlderProcess(t *testing.T) {
-	s, c := realServer(t), hostmap.Config{Interval: time.Hour, Burst: 10}
-	now := s.admin.Time(t.Context()).Val().UnixMilli()
-	must(t, s.admin.HSet(t.Context(), prefix+"hostline:0:h", "older", fmt.Sprint(now-1000, " ", now+60_000)).Err())
-	wantClosed(t, s.member(c), "h", moment)
-	must(t, s.admin.HSet(t.Context(), prefix+"hostline:0:h", "older", fmt.Sprint(now-1000, " ", now+60_000, " 1")).Err())
-	acquire(t, s.member(c), "h").Release()
-}
-
 func TestCheapProcessCannotStarveADearOne(t *testing.T) {
 	s, c := realServer(t), hostmap.Config{Interval: 30 * time.Millisecond, Burst: 10}
 	cheap := s.member(c)
@@ -127,7 +117,7 @@ func TestLineHoldsBackAtMostHalfOfABucket(t *testing.T) {
 		}
 		fleet, got := redislimit.New(s.client(), redislimit.Options{PerHost: 4}), 0
 		for range 10 {
-			r := fleet.TryLease(hostmap.LeaseRequest{Key: "h", Interval: time.Hour, Burst: 10})
+			r := tryLease(fleet, hostmap.LeaseRequest{Key: "h", Interval: time.Hour, Burst: 10})
 			if r.Release != nil {
 				r.Release()
 				got++
@@ -145,9 +135,9 @@ func TestWaitForAFullBucketAllowsForTheRoundTrip(t *testing.T) {
 	const trip = 50 * time.Millisecond
 	fleet := redislimit.New(realServer(t).distant(trip).client(), redislimit.Options{})
 	request := hostmap.LeaseRequest{Key: "h", Interval: 10 * time.Second}
-	defer fleet.TryLease(request).Release()
+	defer tryLease(fleet, request).Release()
 	// One trip has passed since the start, and the next call will take another.
-	if r := fleet.TryLease(request); r.Release != nil || r.RetryIn > request.Interval-trip*7/4 {
+	if r := tryLease(fleet, request); r.Release != nil || r.RetryIn > request.Interval-trip*7/4 {
 		t.Errorf("the reply is %+v", r)
 	}
 }
@@ -214,31 +204,4 @@ func TestPatternsRuleActsAsAnExactOne(t *testing.T) {
 			}
 		}
 	}
-}
-
-// A vetoing coordinator inherits Batch, which knows nothing of its TryLease.
-type vetoing struct {
-	*redislimit.Coordinator
-	asked atomic.Int64
-}
-
-func (v *vetoing) TryLease(r hostmap.LeaseRequest) hostmap.LeaseReply {
-	v.asked.Add(1)
-	if r.Key == "vetoed" {
-		return hostmap.LeaseReply{RetryIn: time.Hour}
-	}
-	return v.Coordinator.TryLease(r)
-}
-
-func TestWrappersTryLeaseIsCalled(t *testing.T) {
-	s := realServer(t)
-	v := &vetoing{Coordinator: redislimit.New(s.client(), redislimit.Options{})}
-	l := testkit.Limiter(t, hostmap.Config{Coordinator: v})
-	slot := acquire(t, l, "h")
-	if v.asked.Load() == 0 || s.leases() != 1 {
-		t.Errorf("%d calls of TryLease, and %d leases", v.asked.Load(), s.leases())
-	}
-	slot.Release()
-	s.awaitLeases(0)
-	wantClosed(t, l, "vetoed", moment)
 }

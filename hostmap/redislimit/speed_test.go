@@ -105,21 +105,18 @@ type backlog struct {
 	TaskTime time.Duration
 	Interval time.Duration
 	Burst    int
-	MaxTasks int    // the process's own, if not the fleet's
-	Wrapper  string // a key of wrappers
-}
-
-var wrappers = map[string]func(*redislimit.Coordinator) hostmap.Coordinator{
-	"":         func(c *redislimit.Coordinator) hostmap.Coordinator { return c },
-	"batching": func(c *redislimit.Coordinator) hostmap.Coordinator { return &metered{Coordinator: c} },
-	"plain":    func(c *redislimit.Coordinator) hostmap.Coordinator { return struct{ hostmap.Coordinator }{c} },
+	MaxTasks int  // the process's own, if not the fleet's
+	Wrapped  bool // The coordinator is embedded in another.
 }
 
 func (w backlog) count(c *redislimit.Coordinator, o redislimit.Options) int64 {
 	ctx, cancel := context.WithDeadline(context.Background(), w.Until)
 	defer cancel()
 	var started atomic.Int64
-	config := fleetConfig(wrappers[w.Wrapper](c), o)
+	config := fleetConfig(c, o)
+	if w.Wrapped {
+		config.Coordinator = &metered{Coordinator: c}
+	}
 	config.Interval, config.Burst, config.MaxTasks = w.Interval, w.Burst, cmp.Or(w.MaxTasks, o.MaxTasks)
 	keepBusy(ctx, config, w.Hosts, func() {
 		if now := time.Now(); now.After(w.From) && now.Before(w.Until) {
@@ -189,9 +186,9 @@ func BenchmarkSpeed(b *testing.B) {
 
 func BenchmarkWrapper(b *testing.B) {
 	f := busyFleets[0]
-	for _, wrapper := range []string{"", "batching", "plain"} {
-		b.Run(cmp.Or(wrapper, "bare"), func(b *testing.B) {
-			w := backlog{Hosts: f.hosts, TaskTime: taskTime, Wrapper: wrapper}
+	for _, wrapped := range []bool{false, true} {
+		b.Run(fmt.Sprint("wrapped=", wrapped), func(b *testing.B) {
+			w := backlog{Hosts: f.hosts, TaskTime: taskTime, Wrapped: wrapped}
 			benchmarkBacklogs(b, 5*time.Millisecond, 2, f.options, w, float64(f.slots)/taskTime.Seconds())
 		})
 	}
