@@ -2,9 +2,14 @@
 -- process's leases, and then goes on in take.lua. It may safely run twice,
 -- as it does when a client resends it. script.go writes KEYS and ARGV in the
 -- order in which they are read here.
-local word, nextName = string.gmatch(ARGV[1], '%S+'), 1
+local nextName = 1
+-- The iterator of miniredis's Lua needs its state, where a real server's has none.
+local nextWord, wordState = string.gmatch(ARGV[1], '%S+')
+local function word()
+  return (nextWord(wordState))
+end
 local function number()
-  return tonumber((word()))
+  return tonumber(word())
 end
 local function key()
   return KEYS[number()]

@@ -63,7 +63,7 @@ func TestOutageRefusesAndThenResumes(t *testing.T) {
 	for name, begin := range outages {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s, o := realServer(t), redislimit.Options{PerHost: 1, LeaseTTL: 3 * time.Second}
+			s, o := realServer(t), redislimit.Options{PerHost: 1, LeaseTTL: 3 * time.Second, MaxOutage: 3 * time.Second}
 			l := s.limiter(o)
 			kept, freed := acquire(t, l, "kept"), acquire(t, l, "freed")
 			end := begin(s)
@@ -73,7 +73,7 @@ func TestOutageRefusesAndThenResumes(t *testing.T) {
 			start := time.Now()
 			_, err := l.Acquire(t.Context(), "a")
 			var dial *net.OpError
-			if !errors.Is(err, hostmap.ErrNotAdmitted) || name == "crash" && !errors.As(err, &dial) || time.Since(start) < o.LeaseTTL {
+			if !errors.Is(err, hostmap.ErrNotAdmitted) || name == "crash" && !errors.As(err, &dial) || time.Since(start) < o.MaxOutage {
 				t.Errorf("got %v after %v", err, time.Since(start))
 			}
 

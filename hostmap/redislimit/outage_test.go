@@ -31,9 +31,9 @@ func TestWorkIsRefusedAfterMaxOutage(t *testing.T) {
 	for _, c := range []struct{ ttl, maxOutage, want time.Duration }{
 		{0, 0, time.Minute},
 		{-1, -1, time.Minute},
-		{15 * time.Second, 0, 15 * time.Second},
-		{3 * time.Second, -1, 3 * time.Second},
-		{time.Millisecond, 0, 100 * time.Millisecond},
+		{15 * time.Second, 0, time.Minute},
+		{3 * time.Second, -1, time.Minute},
+		{time.Millisecond, 0, time.Minute},
 		{0, 2 * time.Second, 2 * time.Second},
 		{time.Second, 90 * time.Second, 90 * time.Second},
 	} {

@@ -75,7 +75,7 @@ func TestWhichCapApplies(t *testing.T) {
 	s := anyServer(t)
 	for name, c := range map[string]struct {
 		local, fleet, rule, want int
-	}{"default": {9, -1, 0, 4}, "local": {2, 9, 0, 2}, "raised": {1, 1, 3, 3}, "lowered": {9, 9, 1, 1}} {
+	}{"default": {9, -1, 0, 9}, "fleet": {9, 4, 0, 4}, "local": {2, 9, 0, 2}, "raised": {1, 1, 3, 3}, "lowered": {9, 9, 1, 1}} {
 		shared := redislimit.New(s.client(), redislimit.Options{Name: name, PerHost: c.fleet})
 		l := testkit.Limiter(t, hostmap.Config{PerHost: c.local, Coordinator: shared})
 		l.SetRule("a", hostmap.Rule{Limit: c.rule})
