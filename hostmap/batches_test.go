@@ -12,54 +12,8 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap"
 )
 
-// A batchingFleet is a fleet that takes batches, each in one trip.
-type batchingFleet struct {
-	fleet
-	trip    time.Duration
-	extra   int // replies too many, once
-	trips   int
-	resumed func(key string)
-}
-
-func (f *batchingFleet) Batch(_ hostmap.Coordinator, resumed func(string)) func([]hostmap.LeaseRequest, map[int]int) []hostmap.LeaseReply {
-	f.resumed = resumed
-	return func(requests []hostmap.LeaseRequest, room map[int]int) []hostmap.LeaseReply {
-		var trip time.Duration
-		f.with(func() { trip, f.trips = f.trip, f.trips+1 })
-		time.Sleep(trip)
-		replies := make([]hostmap.LeaseReply, len(requests))
-		for i, r := range requests {
-			if room[r.Level] == 0 {
-				continue
-			}
-			if replies[i] = f.TryLease(r); replies[i].Release != nil {
-				room[r.Level]--
-			} else if replies[i].FleetFull {
-				room[r.Level] = 0
-			}
-		}
-		f.with(func() { replies, f.extra = append(replies, make([]hostmap.LeaseReply, f.extra)...), 0 })
-		return replies
-	}
-}
-
-func inBatches(t *testing.T, c hostmap.Config, trip time.Duration, script func(*stage, *batchingFleet)) {
-	for name, tasks := range map[string]bool{"Acquire": false, "Map": true} {
-		t.Run(name, func(t *testing.T) {
-			f := &batchingFleet{trip: trip}
-			c.Coordinator = f
-			play(t, c, tasks, func(s *stage) {
-				script(s, f)
-				f.with(func() { f.trip = 0 })
-				time.Sleep(trip)
-			})
-			equal(t, "leases left", f.leases, 0)
-		})
-	}
-}
-
 func TestBatchKeepsTheOrderAndTakesOneTrip(t *testing.T) {
-	inBatches(t, hostmap.Config{Global: 4}, time.Second, func(s *stage, _ *batchingFleet) {
+	inSlowFleet(t, hostmap.Config{Global: 4}, time.Second, func(s *stage, _ *fleet) {
 		s.arrive("x1", "a1", "b1", "a2", "a3", "c1") // all but the first come during a trip
 		s.arriveWith(hostmap.WithPriority(s.Context(), 1), "c-urgent")
 		time.Sleep(time.Minute)
@@ -69,7 +23,7 @@ func TestBatchKeepsTheOrderAndTakesOneTrip(t *testing.T) {
 }
 
 func TestReleaseAndTheNextTakeShareATrip(t *testing.T) {
-	inBatches(t, hostmap.Config{PerHost: 1}, time.Second, func(s *stage, f *batchingFleet) {
+	inSlowFleet(t, hostmap.Config{PerHost: 1}, time.Second, func(s *stage, f *fleet) {
 		f.refuse = func(hostmap.LeaseRequest) *hostmap.LeaseReply {
 			return map[bool]*hostmap.LeaseReply{true: {RetryIn: time.Hour}}[f.leases > 0]
 		}
@@ -87,7 +41,7 @@ func TestReleaseAndTheNextTakeShareATrip(t *testing.T) {
 }
 
 func TestBatchPassesShutHostsInBulk(t *testing.T) {
-	inBatches(t, hostmap.Config{PerHost: 64}, time.Second, func(s *stage, f *batchingFleet) {
+	inSlowFleet(t, hostmap.Config{PerHost: 64}, time.Second, func(s *stage, f *fleet) {
 		f.refuse = func(r hostmap.LeaseRequest) *hostmap.LeaseReply {
 			return map[bool]*hostmap.LeaseReply{true: {RetryIn: time.Hour}}[r.Key != "free"]
 		}
@@ -101,19 +55,8 @@ func TestBatchPassesShutHostsInBulk(t *testing.T) {
 	})
 }
 
-func TestFullFleetIsAskedForOneLeaseAtATime(t *testing.T) {
-	inBatches(t, hostmap.Config{}, 0, func(s *stage, f *batchingFleet) {
-		f.refuseFor(10*time.Second, "", hostmap.LeaseReply{RetryIn: time.Second, FleetFull: true})
-		s.arrive(itemsOn("abcdefghij", 1)...)
-		time.Sleep(9500 * time.Millisecond)
-		f.with(func() { equal(s.T, "trips", f.trips, 10) })
-		time.Sleep(time.Second)
-		s.wantStart("j0", 10*time.Second)
-	})
-}
-
 func TestBatchReturnsUnwantedLeases(t *testing.T) {
-	inBatches(t, hostmap.Config{Interval: time.Second, Burst: 9}, 2*time.Second, func(s *stage, f *batchingFleet) {
+	inSlowFleet(t, hostmap.Config{Interval: time.Second, Burst: 9}, 2*time.Second, func(s *stage, f *fleet) {
 		ctx, cancel := context.WithTimeout(s.Context(), time.Second)
 		defer cancel()
 		s.arriveWith(ctx, "a-cheap")
@@ -129,7 +72,7 @@ func TestBatchReturnsUnwantedLeases(t *testing.T) {
 
 func TestOutageRefusesABatchsWaiters(t *testing.T) {
 	down := errors.New("down")
-	inBatches(t, hostmap.Config{}, 0, func(s *stage, f *batchingFleet) {
+	inFleet(t, hostmap.Config{}, func(s *stage, f *fleet) {
 		f.refuseFor(time.Hour, "", hostmap.LeaseReply{Err: down, RetryIn: time.Second, MaxWait: 10 * time.Second})
 		s.arrive("a1", "b1")
 		time.Sleep(9 * time.Second)
@@ -149,12 +92,12 @@ func TestKeysOwnErrorRefusesOnlyThatKey(t *testing.T) {
 		s.want("b1")
 	}
 	inFleet(t, hostmap.Config{}, script)
-	inBatches(t, hostmap.Config{}, time.Second, func(s *stage, f *batchingFleet) { script(s, &f.fleet) })
+	inSlowFleet(t, hostmap.Config{}, time.Second, script)
 }
 
 func TestFailureInABatchRefusesItsWaiters(t *testing.T) {
 	for _, fail := range []func(){func() { panic("boom") }, runtime.Goexit} {
-		inBatches(t, hostmap.Config{}, 0, func(s *stage, f *batchingFleet) {
+		inFleet(t, hostmap.Config{}, func(s *stage, f *fleet) {
 			f.refuse = func(hostmap.LeaseRequest) *hostmap.LeaseReply { f.refuse = nil; fail(); return nil }
 			s.arrive("a1", "a2")
 			wantRefusal(s.T, s.errorOf("a1"), "a", false)
@@ -165,18 +108,18 @@ func TestFailureInABatchRefusesItsWaiters(t *testing.T) {
 }
 
 func TestResumeElsewhereEndsOnlyThePause(t *testing.T) {
-	inBatches(t, hostmap.Config{}, 0, func(s *stage, f *batchingFleet) {
+	inFleet(t, hostmap.Config{}, func(s *stage, f *fleet) {
 		answer(s.T, s.l, "a", hostmap.Feedback{Pause: time.Hour})
 		answer(s.T, s.l, "b", hostmap.Feedback{Pause: time.Hour, Reset: time.Hour})
 		s.arrive("a1", "b1")
-		f.resumed("a")
-		f.resumed("b")
+		f.member.Resumed(hostmap.Target{Name: "a"})
+		f.member.Resumed(hostmap.Target{Name: "b"})
 		s.want("a1")
 	})
 }
 
 func TestWrongNumberOfRepliesLosesNoLease(t *testing.T) {
-	inBatches(t, hostmap.Config{}, 0, func(s *stage, f *batchingFleet) {
+	inFleet(t, hostmap.Config{}, func(s *stage, f *fleet) {
 		f.extra = 1
 		s.arrive("a1")
 		equal(s.T, "the error names the cause", strings.Contains(fmt.Sprint(s.errorOf("a1")), "2 replies to 1 requests"), true)

@@ -8,45 +8,77 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap"
-	"github.com/hostlimit/hostlimit/internal/testkit"
 )
 
 // A fleet is a coordinator whose answers a test chooses.
 type fleet struct {
 	mu      sync.Mutex
-	latency time.Duration
+	latency time.Duration // of a trip
 	refuse  func(hostmap.LeaseRequest) *hostmap.LeaseReply
-	asked   []hostmap.LeaseRequest
-	paused  []string
-	leases  int
+	others  int           // in each grant
+	extra   int           // replies too many, once
+	gate    chan struct{} // see holdReplies
 
-	releaseTakes time.Duration
+	member                  *hostmap.Member
+	asked                   []hostmap.LeaseRequest // those that were tried
+	paused                  []string               // the calls of Pause and Resume
+	trips, requests, leases int
 }
 
-func (f *fleet) TryLease(r hostmap.LeaseRequest) hostmap.LeaseReply {
+func (f *fleet) Join(m *hostmap.Member) { f.with(func() { f.member = m }) }
+
+func (f *fleet) Exchange(b hostmap.Batch) []hostmap.LeaseReply {
 	var latency time.Duration
-	f.with(func() { latency = f.latency })
+	f.with(func() { latency, f.trips, f.requests = f.latency, f.trips+1, f.requests+len(b.Requests) })
 	time.Sleep(latency)
+	replies, gate := f.answer(b)
+	if gate != nil {
+		<-gate
+	}
+	return replies
+}
+
+func (f *fleet) answer(b hostmap.Batch) ([]hostmap.LeaseReply, chan struct{}) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	replies := make([]hostmap.LeaseReply, len(b.Requests)+f.extra)
+	f.extra = 0
+	for i, r := range b.Requests {
+		if b.Room[r.Level] == 0 {
+			continue
+		}
+		replies[i] = f.try(r)
+		if replies[i].Release != nil {
+			b.Room[r.Level]--
+		} else if replies[i].FleetFull {
+			b.Room[r.Level] = 0
+		}
+	}
+	return replies, f.gate
+}
+
+func (f *fleet) try(r hostmap.LeaseRequest) hostmap.LeaseReply {
 	if f.asked = append(f.asked, r); f.refuse != nil {
 		if no := f.refuse(r); no != nil {
 			return *no
 		}
 	}
 	f.leases++
-	return hostmap.LeaseReply{Release: func() {
-		time.Sleep(f.releaseTakes)
-		f.with(func() { f.leases-- })
-	}}
+	return hostmap.LeaseReply{Others: f.others, Release: func() { f.with(func() { f.leases-- }) }}
 }
 
-func (f *fleet) Pause(key string, d time.Duration) {
-	f.with(func() { f.paused = append(f.paused, fmt.Sprint(key, d)) })
+func nameOf(t hostmap.Target) string { return map[bool]string{true: "group "}[t.IsGroup] + t.Name }
+
+func (f *fleet) Pause(t hostmap.Target, d time.Duration) {
+	f.with(func() { f.paused = append(f.paused, fmt.Sprint(nameOf(t), d)) })
+}
+
+// Resume also ends every refusal.
+func (f *fleet) Resume(t hostmap.Target) {
+	f.with(func() { f.refuse, f.paused = nil, append(f.paused, "resume "+nameOf(t)) })
 }
 
 func (f *fleet) with(do func()) {
@@ -69,14 +101,29 @@ func (f *fleet) refuseFor(d time.Duration, key string, no hostmap.LeaseReply) {
 }
 
 func inFleet(t *testing.T, c hostmap.Config, script func(*stage, *fleet)) {
+	inSlowFleet(t, c, 0, script)
+}
+
+func inSlowFleet(t *testing.T, c hostmap.Config, latency time.Duration, script func(*stage, *fleet)) {
 	for name, tasks := range map[string]bool{"Acquire": false, "Map": true} {
 		t.Run(name, func(t *testing.T) {
-			f := new(fleet)
+			f := &fleet{latency: latency}
 			c.Coordinator = f
-			play(t, c, tasks, func(s *stage) { script(s, f) })
+			play(t, c, tasks, func(s *stage) {
+				script(s, f)
+				f.settle()
+			})
 			equal(t, "leases left", f.leases, 0)
 		})
 	}
+}
+
+// settle lets the open trip end, and makes later ones take no time, since a bubble's
+// clock stops when its test returns.
+func (f *fleet) settle() {
+	var latency time.Duration
+	f.with(func() { latency, f.latency = f.latency, 0 })
+	time.Sleep(latency)
 }
 
 func TestParkedHostHoldsNoSlotAndKeepsItsOrder(t *testing.T) {
@@ -103,7 +150,7 @@ func TestFullFleetIsAskedOnceForAllHosts(t *testing.T) {
 }
 
 func TestAskingKeepsTheOrder(t *testing.T) {
-	play(t, hostmap.Config{Global: 3, Coordinator: &fleet{latency: time.Second}}, true, func(s *stage) {
+	inSlowFleet(t, hostmap.Config{Global: 3}, time.Second, func(s *stage, _ *fleet) {
 		go hostmap.Map(s.Context(), s.l, []string{"a1", "b1", "a2", "c1", "a3"}, host, s.hold)
 		time.Sleep(time.Minute)
 		s.want("a1", "a2", "b1")
@@ -129,7 +176,7 @@ func TestLargeGlobalDoesNotAskForAllHostsAtOnce(t *testing.T) {
 		f.refuseFor(time.Hour, "", hostmap.LeaseReply{RetryIn: time.Hour, FleetFull: true})
 		go hostmap.Map(s.Context(), s.l, itemsOn("a", 1000), strings.Clone, s.hold)
 		time.Sleep(time.Minute)
-		f.with(func() { equal(s.T, "asks", len(f.asked), 32) })
+		f.with(func() { equal(s.T, "requests", f.requests, 32) })
 	})
 }
 
@@ -168,10 +215,10 @@ func TestUnwantedLeaseIsReturned(t *testing.T) {
 		defer cancel()
 		s.arriveWith(ctx, "a1")
 		s.arrive("p1")
+		time.Sleep(3 * time.Second) // The second trip is open by then.
 		s.l.Pause("p", time.Hour)
-		time.Sleep(time.Second)
 		wantRefusal(s.T, s.errorOf("a1"), "a", true)
-		time.Sleep(time.Second)
+		time.Sleep(time.Minute)
 		s.want()
 		f.with(func() {
 			equal(s.T, "asks, leases and pauses", fmt.Sprint(len(f.asked), f.leases, f.paused), "2 0 [p1h0m0s]")
@@ -263,38 +310,28 @@ func TestFleetThatWasFullCountsAsHavingRoomAgain(t *testing.T) {
 		s.arrive("b1", "b2", "b3")
 		time.Sleep(time.Minute)
 		s.want("a1", "b1", "b2", "b3")
+		f.settle()
 	})
 }
 
 type panickyFleet struct{ fleet }
 
-func (f *panickyFleet) TryLease(hostmap.LeaseRequest) hostmap.LeaseReply {
-	time.Sleep(f.latency)
-	return hostmap.LeaseReply{Release: func() { panic("release") }}
+func (f *panickyFleet) Exchange(b hostmap.Batch) []hostmap.LeaseReply {
+	replies := f.fleet.Exchange(b)
+	for i := range replies {
+		replies[i].Release = func() { panic("release") }
+	}
+	return replies
 }
 
 func TestPanicInALeasesReleaseLosesNoSlot(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		l := testkit.Limiter(t, hostmap.Config{Coordinator: new(panickyFleet)})
-		if testkit.Panic(acquire(t, l, "a").Release) == nil ||
-			testkit.Panic(func() { hostmap.Map(t.Context(), l, []string{"a"}, host, echo) }) == nil {
-			t.Error("no panic")
-		}
-	})
-}
-
-func TestLeaseEndsBeforeTheLocalSlot(t *testing.T) {
-	inFleet(t, hostmap.Config{PerHost: 1}, func(s *stage, f *fleet) {
-		f.releaseTakes = time.Second
-		f.refuse = func(hostmap.LeaseRequest) *hostmap.LeaseReply {
-			return map[bool]*hostmap.LeaseReply{true: {RetryIn: time.Hour}}[f.leases > 0]
-		}
+	onStage(t, hostmap.Config{Global: 1, Coordinator: new(panickyFleet)}, func(s *stage) {
 		s.arrive("a1", "a2")
 		s.finish("a1")
-		time.Sleep(time.Minute)
-		s.wantStart("a2", time.Second)
-		s.finish("a2")
-		time.Sleep(time.Second)
+		equal(s.T, "the holder's error", s.errorOf("a1"), nil)
+		wantRefusal(s.T, s.errorOf("a2"), "a", false) // It was in the batch.
+		s.arrive("a3")
+		s.want("a3")
 	})
 }
 
@@ -311,7 +348,7 @@ func TestRetryInIsAtLeastAMillisecond(t *testing.T) {
 	}
 }
 
-func TestFailureInTryLeaseRefusesOnlyThatKey(t *testing.T) {
+func TestFailureInExchangeRefusesOnlyTheKeysOfItsBatch(t *testing.T) {
 	boom := errors.New("boom")
 	for want, fail := range map[string]func(){"panic: boom": func() { panic(boom) }, "Goexit": runtime.Goexit} {
 		inFleet(t, hostmap.Config{}, func(s *stage, f *fleet) {
@@ -322,7 +359,7 @@ func TestFailureInTryLeaseRefusesOnlyThatKey(t *testing.T) {
 				}
 				return nil
 			}
-			s.arrive("a1", "a2", "b1")
+			s.arrive("a1", "a2", "b1") // Only the first is in the batch.
 			time.Sleep(time.Minute)
 			for _, item := range []string{"a1", "a2"} {
 				wantRefusal(s.T, s.errorOf(item), "a", false)
@@ -342,6 +379,6 @@ func TestPanicInAnUnwantedLeasesReleaseIsContained(t *testing.T) {
 		s.arrive("a1")
 		s.l.Pause("a", time.Hour)
 		time.Sleep(time.Minute)
-		wantRefusal(s.T, s.errorOf("a1"), "a", false)
+		equal(s.T, "the error of a waiter who is in no batch", s.errorOf("a1"), nil)
 	})
 }

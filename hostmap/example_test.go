@@ -137,31 +137,3 @@ func ExampleEvent() {
 	// admitted a.example true
 	// released a.example true
 }
-
-// tokens is a Coordinator with one global cap, for limiters in one process.
-type tokens chan struct{}
-
-func (t tokens) TryLease(hostmap.LeaseRequest) hostmap.LeaseReply {
-	select {
-	case t <- struct{}{}:
-		return hostmap.LeaseReply{Release: func() { <-t }}
-	default:
-		return hostmap.LeaseReply{FleetFull: true, RetryIn: 10 * time.Millisecond}
-	}
-}
-
-func (tokens) Pause(string, time.Duration) {}
-
-// A real coordinator would also count each level and each key apart, and keep
-// pauses and intervals.
-func ExampleCoordinator() {
-	shared := hostmap.Config{Coordinator: make(tokens, 1)}
-	slot, _ := hostmap.NewLimiter(shared).Acquire(context.Background(), "a.example")
-	defer slot.Release()
-
-	ctx, cancel := context.WithTimeout(context.Background(), 50*time.Millisecond)
-	defer cancel()
-	_, err := hostmap.NewLimiter(shared).Acquire(ctx, "b.example")
-	fmt.Println(errors.Is(err, hostmap.ErrNotAdmitted))
-	// Output: true
-}

@@ -11,25 +11,8 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap"
 )
 
-var _ interface {
-	hostmap.Batcher
-	hostmap.GroupPauser
-} = (*batchingFleet)(nil)
-
-func (f *fleet) PauseGroup(group string, d time.Duration) { f.Pause("group "+group, d) }
-func (f *fleet) ResumeGroup(group string)                 { f.Pause("group "+group, 0) }
-
 // inG puts every key but "z" in the group "g".
 func inG(key string) string { return map[bool]string{true: "g"}[key != "z"] }
-
-// onEitherFleet runs a script with a plain coordinator, and with one that batches.
-func onEitherFleet(t *testing.T, c hostmap.Config, latency time.Duration, script func(*stage, *fleet)) {
-	inFleet(t, c, func(s *stage, f *fleet) {
-		f.latency = latency
-		script(s, f)
-	})
-	inBatches(t, c, latency, func(s *stage, f *batchingFleet) { script(s, &f.fleet) })
-}
 
 func (f *fleet) shutGroup() {
 	f.with(func() {
@@ -40,7 +23,7 @@ func (f *fleet) shutGroup() {
 }
 
 func TestGroupsReachTheCoordinator(t *testing.T) {
-	onEitherFleet(t, hostmap.Config{Group: inG, GroupRule: hostmap.Rule{Interval: time.Second}}, 0, func(s *stage, f *fleet) {
+	inFleet(t, hostmap.Config{Group: inG, GroupRule: hostmap.Rule{Interval: time.Second}}, func(s *stage, f *fleet) {
 		s.l.SetGroupRule("g", hostmap.Rule{Burst: 3})
 		s.arrive("z1")
 		answer(s.T, s.l, "a", hostmap.Feedback{Pause: time.Minute, WholeGroup: true})
@@ -49,13 +32,13 @@ func TestGroupsReachTheCoordinator(t *testing.T) {
 		f.with(func() {
 			equal(s.T, "the lone key's group", fmt.Sprint(f.asked[0].Group, f.asked[0].GroupRule), "{0 0s 0}")
 			equal(s.T, "the other's", fmt.Sprint(f.asked[1].Group, f.asked[1].GroupRule), "g{0 1s 3}")
-			equalSlices(s.T, "pauses", f.paused, "group g1m0s", "group g0s", "group g1h0m0s")
+			equalSlices(s.T, "pauses", f.paused, "group g1m0s", "resume group g", "group g1h0m0s")
 		})
 	})
 }
 
 func TestGroupThatIsFullInTheFleetIsParkedWhole(t *testing.T) {
-	onEitherFleet(t, hostmap.Config{Group: inG}, time.Second, func(s *stage, f *fleet) {
+	inSlowFleet(t, hostmap.Config{Group: inG}, time.Second, func(s *stage, f *fleet) {
 		f.shutGroup()
 		go hostmap.Map(s.Context(), s.l, append(itemsOn("a", 10_000), "z"), strings.Clone, s.hold)
 		time.Sleep(time.Minute)
@@ -73,7 +56,7 @@ func TestGroupThatIsFullInTheFleetIsParkedWhole(t *testing.T) {
 
 func TestReleaseInAGroupEndsItsParking(t *testing.T) {
 	for _, crosses := range []bool{false, true} {
-		onEitherFleet(t, hostmap.Config{Group: inG}, time.Second, func(s *stage, f *fleet) {
+		inSlowFleet(t, hostmap.Config{Group: inG}, time.Second, func(s *stage, f *fleet) {
 			s.arrive("a1")
 			time.Sleep(2 * time.Second)
 			f.shutGroup()
@@ -93,30 +76,18 @@ func TestReleaseInAGroupEndsItsParking(t *testing.T) {
 }
 
 func TestGroupResumedElsewhereLeavesItsNamesakePaused(t *testing.T) {
-	inBatches(t, hostmap.Config{Group: inG}, 0, func(s *stage, f *batchingFleet) {
+	inFleet(t, hostmap.Config{Group: inG}, func(s *stage, f *fleet) {
 		s.l.PauseGroup("g", time.Hour)
 		s.l.Pause("g", time.Hour)
 		s.arrive("a1", "g1")
-		f.resumed("\x00g")
+		f.member.Resumed(hostmap.Target{Name: "g", IsGroup: true})
 		s.want("a1")
-	})
-}
-
-func TestGroupsPauseStaysLocalWithoutAGroupPauser(t *testing.T) {
-	f := new(fleet)
-	play(t, hostmap.Config{Group: inG, Coordinator: struct{ hostmap.Coordinator }{f}}, false, func(s *stage) {
-		s.l.PauseGroup("g", time.Hour)
-		s.arrive("a1")
-		s.want()
-		s.l.ResumeGroup("g")
-		s.want("a1")
-		equalSlices(s.T, "pauses", f.paused)
 	})
 }
 
 func TestFullGroupsLeaveTimeForOtherKeys(t *testing.T) {
 	byLetter := func(key string) string { return strings.Trim(host(key), "z") }
-	onEitherFleet(t, hostmap.Config{Group: byLetter}, 20*time.Millisecond, func(s *stage, f *fleet) {
+	inSlowFleet(t, hostmap.Config{Group: byLetter}, 20*time.Millisecond, func(s *stage, f *fleet) {
 		f.refuse = func(r hostmap.LeaseRequest) *hostmap.LeaseReply {
 			return map[bool]*hostmap.LeaseReply{true: {RetryIn: 2 * time.Millisecond, GroupFull: true}}[r.Group != ""]
 		}
@@ -131,14 +102,14 @@ func TestFullGroupsLeaveTimeForOtherKeys(t *testing.T) {
 }
 
 func TestGroupIsAskedForNoMoreThanItsRoom(t *testing.T) {
-	onEitherFleet(t, hostmap.Config{Group: inG, GroupRule: hostmap.Rule{Limit: 1}}, time.Second, func(s *stage, f *fleet) {
+	inSlowFleet(t, hostmap.Config{Group: inG, GroupRule: hostmap.Rule{Limit: 1}}, time.Second, func(s *stage, f *fleet) {
 		hostmap.Map(s.Context(), s.l, itemsOn("a", 200), strings.Clone, echo)
 		f.with(func() { equal(s.T, "asks", len(f.asked), 200) })
 	})
 }
 
 func TestIdleGroupIsNotKeptParked(t *testing.T) {
-	onEitherFleet(t, hostmap.Config{Group: inG}, 0, func(s *stage, f *fleet) {
+	inFleet(t, hostmap.Config{Group: inG}, func(s *stage, f *fleet) {
 		f.shutGroup()
 		ctx, cancel := context.WithCancel(s.Context())
 		s.arriveWith(ctx, "a1")

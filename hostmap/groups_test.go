@@ -24,16 +24,10 @@ func abcInG(key string) string {
 
 func grouped(r hostmap.Rule) hostmap.Config { return hostmap.Config{Group: abcInG, GroupRule: r} }
 
-// withAnyCoordinator runs a script with no coordinator, a plain one, and one that takes batches.
-func withAnyCoordinator(t *testing.T, c hostmap.Config, script func(*stage)) {
-	aloneAndInFleet(t, c, script)
-	t.Run("batches", func(t *testing.T) { inBatches(t, c, 0, func(s *stage, _ *batchingFleet) { script(s) }) })
-}
-
 func TestFullGroupHoldsUpNoKeyOutsideIt(t *testing.T) {
 	c := grouped(hostmap.Rule{Limit: 2})
 	c.Global, c.PerHost = 3, 1
-	withAnyCoordinator(t, c, func(s *stage) {
+	aloneAndInFleet(t, c, func(s *stage) {
 		s.arrive("a1", "a2", "b1", "c1", "g1") // the key g is not the group g
 		s.want("a1", "b1", "g1")
 		g := s.l.Groups()["g"]
@@ -48,7 +42,7 @@ func TestFullGroupHoldsUpNoKeyOutsideIt(t *testing.T) {
 }
 
 func TestGroupRuleActsAtOnceAndInherits(t *testing.T) {
-	withAnyCoordinator(t, grouped(hostmap.Rule{Limit: 1}), func(s *stage) {
+	aloneAndInFleet(t, grouped(hostmap.Rule{Limit: 1}), func(s *stage) {
 		s.arrive("a1", "b1", "b2")
 		s.l.SetRule("g", hostmap.Rule{Limit: 9})
 		s.l.SetGroupRule("g", hostmap.Rule{Burst: 9})
@@ -64,7 +58,7 @@ func TestGroupRuleActsAtOnceAndInherits(t *testing.T) {
 func TestPriorityHoldsAcrossGroups(t *testing.T) {
 	c := grouped(hostmap.Rule{})
 	c.Global = 1
-	withAnyCoordinator(t, c, func(s *stage) {
+	aloneAndInFleet(t, c, func(s *stage) {
 		s.arrive("x1", "a1", "y1", "b1")
 		s.arriveWith(hostmap.WithPriority(s.Context(), 1), "c1")
 		s.finish("x1", "c1", "a1", "y1", "b1")
@@ -88,7 +82,7 @@ func TestResumeGroupLeavesThePausesOfKeys(t *testing.T) {
 }
 
 func TestWholeGroupPausesTheGroupOrElseTheKey(t *testing.T) {
-	withAnyCoordinator(t, grouped(hostmap.Rule{}), func(s *stage) {
+	aloneAndInFleet(t, grouped(hostmap.Rule{}), func(s *stage) {
 		answer(s.T, s.l, "a", hostmap.Feedback{Pause: time.Minute, WholeGroup: true})
 		answer(s.T, s.l, "x", hostmap.Feedback{Pause: time.Second, WholeGroup: true})
 		s.arrive("b1", "x1", "y1")
@@ -109,7 +103,7 @@ func TestPauseOfAGroupIsNotSharedAsAKeys(t *testing.T) {
 }
 
 func TestCostIsChargedToTheKeyAlone(t *testing.T) {
-	withAnyCoordinator(t, grouped(hostmap.Rule{Interval: time.Second}), func(s *stage) {
+	aloneAndInFleet(t, grouped(hostmap.Rule{Interval: time.Second}), func(s *stage) {
 		s.l.SetRule("a", hostmap.Rule{Interval: time.Second, Burst: 10})
 		s.arriveWith(hostmap.WithCost(s.Context(), 10), "a1", "a2", "b1")
 		time.Sleep(time.Minute)

@@ -50,7 +50,7 @@ func TestEachReason(t *testing.T) {
 		}, hostmap.HostDown, time.Second},
 		{hostmap.Config{Group: oneGroup, GroupRule: hostmap.Rule{Limit: 1}}, func(s *stage) { s.arrive("b0") }, hostmap.HeldByGroup, 0},
 		{hostmap.Config{Group: oneGroup}, func(s *stage) { s.l.Pause("a", time.Minute); s.l.PauseGroup("all", time.Hour) }, hostmap.HeldByGroup, time.Hour},
-		{hostmap.Config{Coordinator: fullFleet{}}, func(*stage) {}, hostmap.HeldByFleet, 0},
+		{hostmap.Config{Coordinator: fullFleet()}, func(*stage) {}, hostmap.HeldByFleet, 0},
 	} {
 		t.Run(c.want.String(), func(t *testing.T) {
 			onStage(t, c.config, func(s *stage) {
@@ -66,12 +66,9 @@ func TestEachReason(t *testing.T) {
 	}
 }
 
-type fullFleet struct{}
-
-func (fullFleet) TryLease(hostmap.LeaseRequest) hostmap.LeaseReply {
-	return hostmap.LeaseReply{RetryIn: time.Second}
+func fullFleet() *fleet {
+	return &fleet{refuse: func(hostmap.LeaseRequest) *hostmap.LeaseReply { return &hostmap.LeaseReply{RetryIn: time.Second} }}
 }
-func (fullFleet) Pause(string, time.Duration) {}
 
 func TestMaxPauseRefusesUntilTheLastOfTheWait(t *testing.T) {
 	for want, shut := range map[hostmap.Reason]hostmap.Feedback{

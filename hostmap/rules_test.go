@@ -183,14 +183,8 @@ func TestSetLimitsActsAtOnce(t *testing.T) {
 	})
 }
 
-type resumingFleet struct{ fleet }
-
-func (f *resumingFleet) Resume(key string) {
-	f.with(func() { f.refuse, f.paused = nil, append(f.paused, "resume "+key) })
-}
-
 func TestResumeReachesTheFleet(t *testing.T) {
-	f := new(resumingFleet)
+	f := new(fleet)
 	play(t, hostmap.Config{Coordinator: f}, false, func(s *stage) {
 		slot := acquire(s.T, s.l, "a")
 		f.refuseFor(time.Hour, "a", hostmap.LeaseReply{RetryIn: time.Hour})
@@ -201,5 +195,4 @@ func TestResumeReachesTheFleet(t *testing.T) {
 		equalSlices(s.T, "calls", f.paused, "a1h0m0s", "resume a")
 		slot.Release()
 	})
-	hostmap.NewLimiter(hostmap.Config{Coordinator: new(fleet)}).Resume("one without the method")
 }

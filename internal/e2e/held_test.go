@@ -353,13 +353,20 @@ func TestHeldBodiesOnLoopback(t *testing.T) {
 // A oneLease is a coordinator for a fleet that allows one request at a time.
 type oneLease struct{ taken atomic.Bool }
 
-func (*oneLease) Pause(string, time.Duration) {}
+func (*oneLease) Join(*hostmap.Member)                {}
+func (*oneLease) Pause(hostmap.Target, time.Duration) {}
+func (*oneLease) Resume(hostmap.Target)               {}
 
-func (c *oneLease) TryLease(hostmap.LeaseRequest) hostmap.LeaseReply {
-	if c.taken.Swap(true) {
-		return hostmap.LeaseReply{RetryIn: 100 * time.Millisecond}
+func (c *oneLease) Exchange(b hostmap.Batch) []hostmap.LeaseReply {
+	replies := make([]hostmap.LeaseReply, len(b.Requests))
+	for i := range replies {
+		if c.taken.Swap(true) {
+			replies[i].RetryIn = 100 * time.Millisecond
+		} else {
+			replies[i].Release = func() { c.taken.Store(false) }
+		}
 	}
-	return hostmap.LeaseReply{Release: func() { c.taken.Store(false) }}
+	return replies
 }
 
 func TestHeldBodiesInAFleet(t *testing.T) {

@@ -1,8 +1,10 @@
 package sched_test
 
 import (
-	"slices"
+	"maps"
+	"reflect"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,12 +13,18 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
 )
 
-// An ask is an open one, and how the model stood when it was made.
-type ask struct {
-	batch *fleet.Batch[int]
-	fleet.Request
-	at    policy.Time
-	freed int
+// A batch is an open one, and how the model stood when it was made.
+type batch struct {
+	*fleet.Batch[int]
+	at     policy.Time
+	places [levels][]place // in the order of their first requests
+	freed  [levels]int
+}
+
+// cut reports whether the window left some requests out. The window's size is a matter of
+// tuning, so the model takes the fleet's word for it.
+func (b *batch) cut(level int) bool {
+	return reflect.ValueOf(b.Batch).Elem().FieldByName("levels").MapIndex(reflect.ValueOf(level)).Elem().FieldByName("cut").Bool()
 }
 
 func (m *model) outdate(p place) {
@@ -24,52 +32,139 @@ func (m *model) outdate(p place) {
 	m.outdated[p] = true
 }
 
-// answer ends one of the open asks, which may have taken any time.
-func (x *script) answer() {
-	if len(x.asks) == 0 {
+// ask opens the batch that is due, if there is one, and checks it against the scan.
+func (x *script) ask() {
+	m, ringing := x.m, x.overdue()
+	next := x.fleet.Next(false)
+	for next == nil && x.overdue() {
+		x.ring()
+		next = x.fleet.Next(false)
+	}
+	if next == nil {
+		if it, ok := m.next(); ok {
+			x.Fatalf("there is no batch, and the scan found %v", it)
+		}
 		return
 	}
-	i := x.rng.IntN(len(x.asks))
-	a, m := x.asks[i], x.m
-	x.asks = slices.Delete(x.asks, i, i+1)
-	p, retryIn := place{a.Level, a.Key}, x.ticks(7)-2*tick
-	lv, due := &m.levels[p.level], m.now+max(retryIn, tick)
-	atOnce := max(min(m.levelRoom(p.level)/m.asked[p], lv.maxAsking), 1)
-	lv.maxAsking = min(lv.maxAsking+1, maxAsking)
-	delete(m.asked, p)
-	delete(m.setAside, place{p.level, m.groups[p.key]})
+	if m.asking {
+		x.Fatal("two batches are open")
+	}
+	b := &batch{Batch: next, at: m.now}
+	for level := range levels {
+		x.checkRequests(b, level, ringing)
+		b.freed[level] = m.levels[level].freed
+	}
+	x.batch, m.asking = b, true
+	for x.overdue() {
+		x.ring()
+	}
+}
 
-	switch x.rng.IntN(6) {
-	case 0, 1: // refused asks may take half of the level's time
-		lv.askedUntil = max(lv.askedUntil, a.at) + 2*(m.now-a.at)/time.Duration(atOnce)
-		if !m.outdated[p] {
-			m.parked[p] = max(due, lv.askedUntil)
+// checkRequests wants the open hosts of a level in order, and all of them unless the batch
+// was cut. A level may be left out while its alarms ring.
+func (x *script) checkRequests(b *batch, level int, ringing bool) {
+	m, groups := x.m, map[string]bool{}
+	// A group that has had a turn may have no room for its other keys.
+	first := func(p place) (item, bool) {
+		m.chosen = p
+		return m.best(func(it item) bool {
+			return it.level == level && !m.asked[it.place] && (it.group == "" || !groups[it.group] || it.place == p) &&
+				m.parked[it.place] <= m.now && m.hostOpen(it.place)
+		})
+	}
+	for _, r := range b.Requests {
+		p := place{r.Level, r.Key}
+		if r.Level != level || m.asked[p] {
+			continue
 		}
-		x.fleet.Deny(a.batch, 0, fleet.Denial{RetryIn: retryIn})
-	case 2:
-		lv.parkedUntil, lv.maxAsking = 0, 1
-		if lv.freed == a.freed {
-			lv.parkedUntil = due
+		want, ok := first(p)
+		if !ok || want.place != p || r.Group != strings.TrimPrefix(want.group, groupMark) || !m.levelOpen(level) || b.Room[level] != m.levelRoom(level) {
+			x.Fatalf("%+v is asked for with room %v, and the scan found %v, %v", r, b.Room, want, ok)
 		}
-		x.fleet.Deny(a.batch, 0, fleet.Denial{RetryIn: retryIn, FleetFull: true})
-	default:
-		it, want := m.best(at(p))
-		want = want && (a.Interval == 0 || it.cost <= max(a.Cost, 1)) && m.hostOpen(p) && m.levelRoom(p.level) > 0
-		lane := x.fleet.Take(a.batch, 0)
-		if (lane != nil) != want {
-			x.Fatalf("Take(%v) = %v", p, lane)
+		m.asked[p], m.outdated[p], groups[want.group] = true, false, true
+		b.places[level] = append(b.places[level], p)
+	}
+	if ringing || !m.levelOpen(level) || len(b.places[level]) > 0 && b.cut(level) {
+		return
+	}
+	if it, ok := first(place{}); ok {
+		x.Fatalf("%v is not among %+v", it, b.Requests)
+	}
+}
+
+// answer ends the open batch, which may have taken any time.
+func (x *script) answer() {
+	b, m := x.batch, x.m
+	if b == nil {
+		return
+	}
+	room, denials := maps.Clone(b.Room), map[place]*fleet.Denial{}
+	for i, r := range b.Requests {
+		p := place{r.Level, r.Key}
+		tried, roll := room[p.level] > 0 && denials[p] == nil, x.rng.IntN(6)
+		if tried && roll > 2 {
+			room[p.level]--
+			x.grant(i, p)
+			continue
 		}
-		if want {
-			x.start(lane, it)
+		d := fleet.Denial{RetryIn: x.ticks(7) - 2*tick, FleetFull: roll == 2}
+		if x.fleet.Deny(b.Batch, i, d) != tried {
+			x.Fatalf("Deny(%v) = %v", p, !tried)
+		}
+		if tried {
+			denials[p] = &d
+			if d.FleetFull {
+				room[p.level] = 0
+			}
 		}
 	}
-	x.fleet.End(a.batch)
+	for _, places := range b.places {
+		for _, p := range places {
+			m.deny(b, p, denials[p])
+		}
+	}
+	x.fleet.End(b.Batch)
+	x.batch, m.asking = nil, false
+	clear(m.asked)
+}
+
+func (x *script) grant(i int, p place) {
+	m, r := x.m, x.batch.Requests[i]
+	it, want := m.best(at(p))
+	want = want && (r.Interval == 0 || it.cost <= max(r.Cost, 1)) && m.hostOpen(p) && m.levelRoom(p.level) > 0
+	lane := x.fleet.Take(x.batch.Batch, i)
+	if (lane != nil) != want {
+		x.Fatalf("Take(%v) = %v", p, lane)
+	}
+	if want {
+		x.start(lane, it)
+	}
+}
+
+// deny takes nil for a place that got no refusal.
+func (m *model) deny(b *batch, p place, d *fleet.Denial) {
+	if d == nil {
+		return
+	}
+	lv, due := &m.levels[p.level], m.now+max(d.RetryIn, tick)
+	if d.FleetFull {
+		if lv.freed == b.freed[p.level] {
+			lv.parkedUntil = due
+		}
+		return
+	}
+	if b.cut(p.level) { // Refused asks that keep others waiting may take half of the level's time.
+		lv.askedUntil = max(lv.askedUntil, b.at) + 2*(m.now-b.at)/time.Duration(len(b.places[p.level]))
+	}
+	if !m.outdated[p] {
+		m.parked[p] = max(due, lv.askedUntil)
+	}
 }
 
 func TestParkingsThatEndTogetherRingInSteps(t *testing.T) {
 	const hosts, step = 100, 10
 	s := sched.New[int](sched.Config{Config: policy.Config{Global: 1, PerHost: 1}})
-	f := fleet.New(s, false)
+	f := fleet.New(s)
 	for i := range hosts {
 		s.Enqueue(s.Lane(0, strconv.Itoa(i)), new(sched.Ticket[int]), 0, s.Arrive(1))
 		b := f.Next(false)

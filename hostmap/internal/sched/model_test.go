@@ -37,20 +37,17 @@ type model struct {
 	offers []request // the lenders, as they were when borrowers were last chosen
 
 	// For a fleet.
-	asked    map[place]int  // the slots that each open ask sets aside
-	setAside map[place]bool // all of a group's room is, for its open asks
+	asking   bool           // a batch is open
+	asked    map[place]bool // in that batch
 	outdated map[place]bool // since its ask was made
 	parked   map[place]policy.Time
 	levels   [levels]struct {
 		parkedUntil, askedUntil policy.Time
-		maxAsking, freed        int
+		freed                   int
 	}
 }
 
-const (
-	levels    = policy.LastUsualLevel + 1
-	maxAsking = 32
-)
+const levels = policy.LastUsualLevel + 1
 
 type place struct {
 	level int
@@ -76,16 +73,12 @@ type item struct {
 }
 
 func newModel(cfg sched.Config) *model {
-	m := &model{
+	return &model{
 		cfg: cfg, rules: map[string]policy.Rule{}, paused: map[string]policy.Time{},
 		unheard: map[string]int{}, patterns: map[string]policy.Rule{}, buckets: map[place]bucket{}, windows: map[string]window{},
-		parked: map[place]policy.Time{}, asked: map[place]int{}, outdated: map[place]bool{}, setAside: map[place]bool{},
+		parked: map[place]policy.Time{}, asked: map[place]bool{}, outdated: map[place]bool{},
 		answered: map[string]policy.Time{}, wasLive: map[string]bool{}, streaks: map[string]streak{}, lastTry: map[string]policy.Time{}, lastTask: map[string]policy.Time{}, lastWork: map[string]policy.Time{}, held: map[place][]time.Duration{},
 	}
-	for i := range m.levels {
-		m.levels[i].maxAsking = maxAsking
-	}
-	return m
 }
 
 func count[T any](s []T, match func(T) bool) (n int) {
@@ -122,14 +115,7 @@ func (m *model) levelLimit(level int) int {
 }
 
 func (m *model) levelOpen(level int) bool {
-	asking, setAside := 0, 0
-	for p, n := range m.asked {
-		if p.level == level {
-			asking, setAside = asking+1, setAside+n
-		}
-	}
-	lv := m.levels[level]
-	return setAside < m.levelRoom(level) && asking < lv.maxAsking && lv.parkedUntil <= m.now
+	return !m.asking && m.levelRoom(level) > 0 && m.levels[level].parkedUntil <= m.now
 }
 
 func (m *model) load(p place) int64 {
@@ -179,8 +165,7 @@ func (m *model) nextFrom(first int) (item, bool) {
 		open := map[place]bool{}
 		for _, it := range m.waiting {
 			if _, known := open[it.place]; !known && it.level == level {
-				open[it.place] = m.hostOpen(it.place) && m.asked[it.place] == 0 && m.parked[it.place] <= m.now &&
-					!m.setAside[place{level, it.group}]
+				open[it.place] = m.hostOpen(it.place) && m.parked[it.place] <= m.now
 			}
 		}
 		it, ok := m.best(func(it item) bool { return open[it.place] })
@@ -189,21 +174,6 @@ func (m *model) nextFrom(first int) (item, bool) {
 		}
 	}
 	return item{}, false
-}
-
-func (m *model) ask(p place) {
-	it, _ := m.best(at(p))
-	m.outdated[p] = false
-	m.asked[p] = min(count(m.waiting, at(p)), m.room(p, it.cost), m.levelRoom(p.level))
-	if it.group != "" {
-		sum, group := 0, place{p.level, it.group}
-		for other, n := range m.asked {
-			if other.level == p.level && m.groups[other.key] == it.group {
-				sum += n
-			}
-		}
-		m.setAside[group] = sum >= min(m.room(group, 1), m.levelRoom(p.level))
-	}
 }
 
 func (m *model) start(it item) *policy.Mark {
@@ -250,7 +220,7 @@ func (m *model) usage(key string) (u sched.Usage, inUse bool) {
 		}
 		sum.Running += running
 		sum.Waiting += waiting
-		inUse = inUse || running+waiting+m.asked[p] > 0 || m.bucket(p).owed > 0 || m.setAside[p]
+		inUse = inUse || running+waiting > 0 || m.asked[p] || m.bucket(p).owed > 0
 	}
 	return u, inUse || m.rules[key] != policy.Rule{}
 }

@@ -30,8 +30,8 @@ type script struct {
 	keys                       []string
 	tickets                    []*sched.Ticket[int]
 	previewed                  []sched.Turn[int]
-	asks                       []ask
-	features                   bool // priorities, rules, pauses and time
+	batch                      *batch // the open one
+	features                   bool   // priorities, rules, pauses and time
 	starts, refusals, borrowed int
 }
 
@@ -85,7 +85,7 @@ func runScript(t *testing.T, mode string, seed uint64) *script {
 		events = append(events, x.setGroupRule, x.pauseGroup, x.resumeGroup, x.previewFar)
 	}
 	if strings.HasPrefix(mode, "fleet") {
-		x.fleet = fleet.New(x.s, false)
+		x.fleet = fleet.New(x.s)
 		events = append(events, x.answer, x.answer, x.answer, x.answer, x.answer)
 	}
 	if strings.HasSuffix(mode, "lending") {
@@ -283,16 +283,14 @@ func (x *script) preview() {
 }
 
 func (x *script) dispatch() {
+	if x.fleet != nil {
+		x.ask()
+		return
+	}
 	x.preview()
 	ringing := x.overdue()
 	for {
-		var lane *sched.Lane[int]
-		var a *fleet.Batch[int]
-		if x.fleet == nil {
-			lane = x.s.Next()
-		} else if a = x.fleet.Next(false); a != nil {
-			lane = x.s.Lane(a.Requests[0].Level, a.Requests[0].Key)
-		}
+		lane := x.s.Next()
 		if lane == nil && x.overdue() {
 			x.ring()
 			continue
@@ -309,9 +307,6 @@ func (x *script) dispatch() {
 			return
 		case lane == nil || !ok || want.place != place{lane.Level(), lane.Key()}:
 			x.Fatalf("Next() = %+v, and the scan found %v, %v", lane, want, ok)
-		case a != nil:
-			x.asks = append(x.asks, ask{a, a.Requests[0], x.m.now, x.m.levels[want.level].freed})
-			x.m.ask(want.place)
 		default:
 			x.start(lane, want)
 		}
