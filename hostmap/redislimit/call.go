@@ -159,6 +159,9 @@ func (c *Coordinator) noteReplyLocked(k *call, out output) {
 		c.checkAt = time.Now().Add(checkEvery)
 	}
 	k.resumed = c.resumes.hear(out.resumed, k.orders, c.orders)
+	if k.probe {
+		k.resumed = append(k.resumed, c.resumes.forgetOthers()...)
+	}
 	c.leases.audit(out.listed)
 	if len(k.audited) > 0 {
 		c.leases.forget(k.began.Add(-min(c.opts.LeaseTTL, auditFor)))
@@ -184,7 +187,7 @@ func (c *Coordinator) answerLocked(k *call, answers []answer, err error) {
 			if a.ofGroup {
 				shut = hostmap.Target{Name: j.takes[i].Group, IsGroup: true}
 			}
-			c.resumes.watch(shut, time.Now(), a.paused)
+			c.resumes.watch(shut, time.Now(), a.paused, false)
 		}
 		close(j.done)
 	}

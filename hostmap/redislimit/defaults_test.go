@@ -192,3 +192,40 @@ func TestNoCallHasOverThreeThousandArguments(t *testing.T) {
 		t.Fail()
 	}
 }
+
+func TestLowerCapThatWaitsHoldsUpNobody(t *testing.T) {
+	s := anyServer(t)
+	high, low := s.configured(hostmap.Config{Global: 100}), s.configured(hostmap.Config{Global: 1})
+	defer acquire(t, high, "stream").Release()
+	var waiting sync.WaitGroup
+	var served atomic.Bool
+	waiting.Go(func() {
+		acquire(t, low, "a").Release()
+		served.Store(true)
+	})
+	testkit.Await(t, "both are served", func() bool {
+		acquire(t, high, "b").Release()
+		return served.Load()
+	})
+	waiting.Wait()
+}
+
+func TestPauseOfAnotherProcessIsCheckedAfterAnOutage(t *testing.T) {
+	s := realServer(t)
+	client, cut, failed := s.client(), new(atomic.Bool), new(atomic.Bool)
+	client.AddHook(hook(func(run func() error) error {
+		if cut.Load() {
+			failed.Store(true)
+			return errors.New("cut off")
+		}
+		return run()
+	}))
+	l := limiterOn(t, client, redislimit.Options{})
+	must(t, s.admin.Set(t.Context(), prefix+"pause:a", "1", time.Hour).Err())
+	wantClosed(t, l, "a", moment)
+	cut.Store(true)
+	testkit.Await(t, "a call has failed", failed.Load)
+	must(t, s.admin.Del(t.Context(), prefix+"pause:a").Err())
+	cut.Store(false)
+	acquire(t, l, "a").Release()
+}

@@ -56,7 +56,7 @@ func (c *Coordinator) send(t hostmap.Target, o order) {
 		delete(c.resumes.pauses, resumedName(t))
 	}
 	o.at = time.Now()
-	c.resumes.watch(t, o.at, o.pause)
+	c.resumes.watch(t, o.at, o.pause, true)
 	c.notedAt = o.at
 	c.orders[t] = c.orders[t].then(o)
 	c.mu.Unlock()
@@ -73,10 +73,11 @@ type resumes struct {
 type watched struct {
 	target hostmap.Target
 	until  time.Time
+	own    bool // this process has set it, and not just heard of it
 }
 
 // watch takes a pause that lasts for d from now. A short one ends before a check would come.
-func (r *resumes) watch(t hostmap.Target, now time.Time, d time.Duration) {
+func (r *resumes) watch(t hostmap.Target, now time.Time, d time.Duration, own bool) {
 	if d <= checkEvery {
 		return
 	}
@@ -84,9 +85,24 @@ func (r *resumes) watch(t hostmap.Target, now time.Time, d time.Duration) {
 		r.pauses = map[string]watched{}
 	}
 	until := now.Add(min(d, longest))
-	if until.After(r.pauses[resumedName(t)].until) {
-		r.pauses[resumedName(t)] = watched{t, until}
+	known := r.pauses[resumedName(t)]
+	if known.until.After(until) {
+		until = known.until
 	}
+	r.pauses[resumedName(t)] = watched{t, until, own || known.own}
+}
+
+// forgetOthers returns the pauses that this process has only heard of, and stops watching
+// them. It is for the end of an outage, which may have hidden a Resume. A limiter that asks
+// again hears of those that still hold.
+func (r *resumes) forgetOthers() (forgotten []hostmap.Target) {
+	for name, w := range r.pauses {
+		if !w.own {
+			delete(r.pauses, name)
+			forgotten = append(forgotten, w.target)
+		}
+	}
+	return forgotten
 }
 
 func (r *resumes) watching() bool { return len(r.pauses) > 0 }

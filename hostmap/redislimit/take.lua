@@ -20,7 +20,8 @@ end
 
 -- load reads a gate. It counts the other processes in line: all that have a claim,
 -- those that have waited for PATIENCE, and those of them that are ahead of this one.
--- For the last two kinds, it also notes the most tokens that one waits for, and the lowest cap.
+-- It also notes the most tokens that one of the last two kinds waits for, and the range of
+-- the caps in line.
 local function load(g)
   g.count = redis.call('ZCARD', g.leases)
   if g.count > 0 then
@@ -28,17 +29,20 @@ local function load(g)
   end
   g.others, g.patient, g.ahead, g.last, g.lastOther = 0, 0, 0, 0, 0
   g.dearestPatient, g.dearest = 0, 0
-  g.lowestPatient, g.lowest = math.huge, math.huge
-  local entries, claims, needs, caps = redis.call('HGETALL', g.line), {}, {}, {}
+  g.lowestCap, g.highestCap = math.huge, 0
+  local entries, claims, needs = redis.call('HGETALL', g.line), {}, {}
   for i = 1, #entries, 2 do
     local who, joined, claim, need = entries[i], string.match(entries[i + 1], '(%d+) (%d+) ?(%d*)')
     needs[who] = tonumber(need) or 1
-    caps[who] = tonumber(string.match(entries[i + 1], 'cap=(%d+)') or '') or math.huge
     joined, claim = tonumber(joined), tonumber(claim)
     if claim + LINGER < now then
       redis.call('HDEL', g.line, who)
     else
       g.last = math.max(g.last, joined)
+      local cap = string.match(entries[i + 1], 'cap=(%d+)')
+      if cap and who ~= process then
+        g.lowestCap, g.highestCap = math.min(g.lowestCap, tonumber(cap)), math.max(g.highestCap, tonumber(cap))
+      end
       if who == process then
         g.joined = joined
       elseif claim > now then
@@ -49,18 +53,17 @@ local function load(g)
   end
   for who, joined in pairs(claims) do
     g.patient, g.dearestPatient = g.patient + 1, math.max(g.dearestPatient, needs[who])
-    g.lowestPatient = math.min(g.lowestPatient, caps[who])
     if not g.joined or joined < g.joined or joined == g.joined and who < process then
       g.ahead, g.dearest = g.ahead + 1, math.max(g.dearest, needs[who])
-      g.lowest = math.min(g.lowest, caps[who])
     end
   end
 end
 
--- free returns how many slots a gate has for this process. One that is ahead in line
--- with a lower cap can start only below that cap, so it holds for this one too.
+-- free returns how many slots a gate has for this process. Another with a higher cap could
+-- keep the count above this one's for ever. Then the higher cap bounds the count, and this
+-- process's cap bounds only its own share.
 local function free(g)
-  return math.min(g.cap, g.lowest) - g.count
+  return math.max(g.cap - g.count, math.min(g.highestCap - g.count, g.cap - g.mine))
 end
 
 -- heldBack returns how many of a gate's free slots are for others. A process that
@@ -99,8 +102,10 @@ local function grant(g, lease)
   redis.call('ZADD', g.leases, expiry, lease)
   written[g.leases] = true
   g.count, g.mine, g.ahead, g.dearest = g.count + 1, g.mine + 1, g.patient, g.dearestPatient
-  g.lowest = g.lowestPatient
-  if g.joined then
+  if g.lowestCap < g.cap then -- An entry with no claim tells that process of this one's cap.
+    g.joined = nil
+    stand(g, 0)
+  elseif g.joined then
     redis.call('HDEL', g.line, process)
     g.joined = nil
   end
@@ -193,13 +198,12 @@ local function keepClaim(g, wait)
 end
 
 -- othersAt returns how many requests the fleet may have open at a host beside a new one, or 0
--- if this process has the host to itself. A host with a line is at its cap. At any other,
--- the load may yet double.
+-- if this process has the host to itself. It allows for the load to double.
 local function othersAt(host)
-  if host.others > 0 then
-    return host.cap - 1
+  if host.count <= host.mine and host.others == 0 then
+    return 0
   end
-  return host.count > host.mine and math.min(2 * (host.count - 1), host.cap - 1) or 0
+  return math.min(2 * (host.count - 1 + host.others), math.max(host.cap, host.highestCap) - 1)
 end
 
 -- An answer is the text of an error, or a list of four numbers:

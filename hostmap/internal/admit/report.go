@@ -33,8 +33,8 @@ func (s Slot) Report(f policy.Feedback) {
 			f.AskedWait = r.AskedWait
 		}
 		target, paused = l.sched.Report(s.state.lane, f, &s.state.mark)
-		if paused == 0 && l.fleet != nil {
-			target, paused = Target{Name: s.Key()}, f.FleetPause(s.state.others)
+		if paused == 0 && l.fleet != nil && f.Binding() {
+			target, paused = Target{Name: s.Key()}, min(f.FleetPause(s.state.others), s.state.lane.Policy().QuotaTrustedFor())
 		}
 	default:
 		s.state.mark.Failed = true

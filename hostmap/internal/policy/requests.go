@@ -24,6 +24,9 @@ const (
 	// longSpan trades how slow a bucket can be found against how long a batch that needs the
 	// last of a true window is delayed. That is worth it only if the reset is longReset away.
 	longSpan, longReset = 45 * time.Second, 2 * time.Minute
+
+	// checkAfter is how long a bucket is believed to be empty. A shorter time would draw more rejections.
+	checkAfter = longSpan / 4
 )
 
 func (p *requestQuota) unpaid() float64 { return float64(p.running - p.answered) }
@@ -94,7 +97,7 @@ func (p *requestQuota) noteRefill(now Time, before *requestQuota, outcome Outcom
 	case now < before.reset && p.stated >= before.stated && p.stated > 0:
 		p.steady, p.refills = before.steady+1, true
 	case p.refills && p.stated == 0:
-		p.size, p.reset = 1, After(now, longSpan/4)
+		p.size, p.reset = 1, After(now, checkAfter)
 	}
 }
 
@@ -118,4 +121,12 @@ func (f Feedback) FleetPause(others int) time.Duration {
 		return longSpan // One more round fits, and after this wait it shows whether the window is a bucket.
 	}
 	return 0
+}
+
+// QuotaTrustedFor returns how long a wait for the host's quota of requests may last unchecked.
+func (h *Host) QuotaTrustedFor() time.Duration {
+	if attach[requestQuota](h).refills {
+		return checkAfter
+	}
+	return Never
 }
