@@ -155,6 +155,8 @@ func TestHostDownWhileTheFleetIsAsked(t *testing.T) {
 		s.arrive("a1")
 		for _, slot := range slots {
 			slot.Report(noAnswer)
+		}
+		for _, slot := range slots {
 			slot.Release()
 		}
 		time.Sleep(time.Minute)

@@ -44,7 +44,7 @@ func TestMemberHasTheConfigsCaps(t *testing.T) {
 	} {
 		f := new(fleet)
 		c.config.Coordinator = f
-		hostmap.NewLimiter(c.config)
+		hostmap.NewLimiter(c.config).Stats() // A limiter joins at its first use.
 		equal(t, "caps", [3]int{f.member.Global, f.member.PerHost, f.member.MaxTasks}, c.want)
 		equal(t, "logger", f.member.Logger, c.config.Logger)
 	}
@@ -192,7 +192,7 @@ func TestResumedMayBeCalledDuringJoin(t *testing.T) {
 	f := new(eagerFleet)
 	for range 20 {
 		l := hostmap.NewLimiter(hostmap.Config{Coordinator: f})
-		f.calls.Wait()
 		acquire(t, l, "a").Release()
+		f.calls.Wait()
 	}
 }

@@ -4,7 +4,6 @@ package admit
 type decisions struct {
 	grants        []Grant
 	refusals      []Refusal
-	exchange      *exchange
 	interruptions []func()
 	log           bool // start its goroutine
 }
@@ -23,8 +22,10 @@ func (l *Limiter) dispatchAndUnlock(heir func(Grant) bool) {
 	// behind them.
 	var few [2]Grant
 	var d decisions
+	var x *exchange // In d, it would make few escape to the heap.
 	handOver := false
 	if !l.backlog {
+		x = l.nextExchangeLocked()
 		d, handOver = l.decideLocked(few[:0])
 		l.backlog = handOver
 	}
@@ -42,6 +43,9 @@ func (l *Limiter) dispatchAndUnlock(heir func(Grant) bool) {
 		go l.resumeDispatch()
 	}
 	l.act(d, heir)
+	if x != nil {
+		go l.exchange(x)
+	}
 }
 
 func (l *Limiter) resumeDispatch() {
@@ -53,9 +57,7 @@ func (l *Limiter) resumeDispatch() {
 
 // decideLocked makes one step's decisions, and reports whether there may be more.
 func (l *Limiter) decideLocked(grants []Grant) (d decisions, more bool) {
-	if l.fleet != nil {
-		d.exchange = l.nextExchangeLocked()
-	} else {
+	if l.fleet == nil { // A fleet's starts are made when its answers come.
 		for ln := l.sched.Next(); ln != nil && len(grants) < step; ln = l.sched.Next() {
 			grants = append(grants, l.grantLocked(ln, nil))
 		}
@@ -87,9 +89,6 @@ func (l *Limiter) act(d decisions, heir func(Grant) bool) {
 	}
 	for _, r := range d.refusals {
 		r.Ticket.Owner.Refuse(r)
-	}
-	if d.exchange != nil {
-		go l.exchange(d.exchange)
 	}
 	for _, interrupt := range d.interruptions {
 		go interrupt()

@@ -57,6 +57,9 @@ type exchange struct {
 
 // nextExchangeLocked returns the round trip that is due, or nil.
 func (l *Limiter) nextExchangeLocked() *exchange {
+	if l.fleet == nil {
+		return nil
+	}
 	b := l.fleet.Next(len(l.ends.leases) > 0)
 	if b == nil {
 		return nil

@@ -214,9 +214,9 @@ func (q *quota) noteEnd(now Time, d Demand, m *Mark, reported bool, cost float64
 	case reported:
 		q.answered--
 	case now >= After(q.reset, afterReset), q.rate == 0 && m.at >= q.reset: // the host no longer states a quota
-		q.ends = 0
+		q.forget()
 	case m.outcome != NoOutcome && level < cost && q.stated >= min(fairPart*q.size, lastFew*cost):
-		q.ends = 0
+		q.forget()
 	default:
 		q.level, q.at = level, now
 	}
@@ -229,4 +229,6 @@ func (q *quota) due(_ *Host, now Time) Time {
 	return Sooner(now, q.ends, q.reset)
 }
 
-func (q *quota) resumed() { q.ends, q.reset = 0, 0 }
+func (q *quota) forget() { q.ends, q.reset = 0, 0 }
+
+func (q *quota) resumed() { q.forget() }

@@ -66,10 +66,10 @@ type item struct {
 	request             *request
 
 	// For one that runs.
-	mark                               *policy.Mark
-	since                              policy.Time
-	start                              int
-	reported, toldQuota, served, aside bool
+	mark                                 *policy.Mark
+	since                                policy.Time
+	start                                int
+	reported, toldQuota, answered, aside bool
 }
 
 func newModel(cfg sched.Config) *model {

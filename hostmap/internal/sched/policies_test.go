@@ -178,7 +178,7 @@ func (m *model) ended(it item) {
 	}
 	w.left = max(w.left-1, 0)
 	m.windows[it.key] = w
-	if it.since >= w.reset || it.served && w.left == 0 && w.stated > 0 {
+	if it.since >= w.reset || it.answered && w.left == 0 && w.stated > 0 {
 		delete(m.windows, it.key)
 	}
 }
@@ -263,7 +263,7 @@ func (x *script) report() {
 		f.Reset = 0
 	}
 	x.m.heard(*it, f.Outcome)
-	it.served = f.Outcome == policy.Served
+	it.answered = f.Outcome != policy.NoOutcome
 	it.reported, it.toldQuota = true, f.Reset > 0 && f.Remaining >= 0
 	paused := it.key
 	if x.m.groups != nil && x.rng.IntN(2) == 0 {

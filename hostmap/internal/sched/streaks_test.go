@@ -66,7 +66,7 @@ func (m *model) refuses(it item) bool {
 		return true
 	}
 	o, patient := m.streak(it.key), m.wasLive[it.key] || m.limit(it.key) == 1 && count(m.waiting, at(it.place)) > 3
-	if len(o) < 3 || m.now-o[2] < m.cfg.GiveUpAfter || patient && len(o) < 3+5 {
+	if len(o) < 3 || m.now-o[2] < m.cfg.GiveUpAfter || patient && len(o) < 3+5 && m.now-o[2] < 5*time.Minute {
 		return false
 	}
 	if m.now-o[2] < time.Minute && m.lastTask[it.key] <= o[2] {
