@@ -127,7 +127,7 @@ func (q *quota) counts() (served, refused int) {
 func TestSharedQuotaIsNeverExceeded(t *testing.T) {
 	s, o, q := anyServer(t), redislimit.Options{PerHost: 4}, &quota{size: 20, window: 500 * time.Millisecond}
 	w := crawl{URL: testkit.HTTP1.Serve(t, q.serve).URL, Paths: []string{"/"}, Recipe: "none"}
-	s.startCrawls(4, o, w, time.Minute)
+	s.startCrawls(6, o, w, time.Minute)
 	testkit.Await(t, "three quotas are spent", func() bool { served, _ := q.counts(); return served >= 3*q.size })
 	if _, refused := q.counts(); refused > 0 {
 		t.Errorf("%d requests were refused", refused)
