@@ -136,7 +136,7 @@ func TestWebhooksRetryPassesAFullQueue(t *testing.T) {
 		for id := range 4 {
 			_ = q.Add(t.Context(), delivery{webhook: webhook{id + 1, "a.example"}}) // the last is refused
 		}
-		for range q.UntilIdle() { //nolint:revive // the posts are what counts
+		for range q.UntilIdle() {
 		}
 		equalSlices(t, "sent", sent, 1, 2, 3)
 	})
