@@ -69,7 +69,7 @@ func (l *Limiter) enqueueCallerLocked(c *caller, ln *lane, priority int) (full e
 		return full
 	}
 	l.arrivals.Store(seq + 1)
-	w := standstill.Waiter[Waiter]{Ticket: &c.ticket, Seq: seq, Priority: priority}
+	w := standstill.Waiter{Ticket: &c.ticket, Seq: seq, Priority: priority}
 	if c.from.request != nil {
 		w.Kind = c.from.request.Kind
 	}

@@ -77,7 +77,7 @@ func (l *Limiter) decideLocked(grants []Grant) (d decisions, more bool) {
 func (l *Limiter) grantLocked(ln *lane, lease func()) Grant {
 	t, item := l.sched.Pop(ln)
 	l.leftQueueLocked(t)
-	return Grant{Ticket: t, Item: item, Slot: l.startLocked(ln, t.Cost, lease, t.Owner.Source())}
+	return Grant{Ticket: t, Item: item, Slot: l.startLocked(ln, t.Cost, lease, waiterOf(t).Source())}
 }
 
 func (l *Limiter) act(d decisions, heir func(Grant) bool) {
@@ -85,10 +85,10 @@ func (l *Limiter) act(d decisions, heir func(Grant) bool) {
 		d.grants = d.grants[1:]
 	}
 	for _, g := range d.grants {
-		g.Ticket.Owner.Admit(g)
+		waiterOf(g.Ticket).Admit(g)
 	}
 	for _, r := range d.refusals {
-		r.Ticket.Owner.Refuse(r)
+		waiterOf(r.Ticket).Refuse(r)
 	}
 	for _, interrupt := range d.interruptions {
 		go interrupt()

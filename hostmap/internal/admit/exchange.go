@@ -51,7 +51,7 @@ func (l *Limiter) endLeaseLocked(lease func()) <-chan struct{} {
 
 // An exchange is one round trip.
 type exchange struct {
-	*fleet.Batch[Waiter]
+	*fleet.Batch
 	ends
 }
 
@@ -108,7 +108,7 @@ func (l *Limiter) exchange(x *exchange) {
 
 // answered gives each lease to whoever is first on its lane by now, and ends those that
 // nobody can use, as well as those that are already unwanted.
-func (l *Limiter) answered(b *fleet.Batch[Waiter], answers []Answer, unwanted []func()) {
+func (l *Limiter) answered(b *fleet.Batch, answers []Answer, unwanted []func()) {
 	var d decisions
 	var refused []int
 	l.mu.Lock()

@@ -37,17 +37,17 @@ type Config struct {
 
 // A Limiter hands out slots.
 type Limiter struct {
-	cfg      Config                   // fixed
-	fleet    *fleet.Fleet[Waiter]     // nil without a coordinator; its contents are guarded by mu
-	journal  *journal.Journal[Waiter] // the same, without a logger
-	listens  atomic.Bool              // something needs every slot's outcome
-	arrivals atomic.Int64             // one more than the place of the last caller to be queued
+	cfg      Config           // fixed
+	fleet    *fleet.Fleet     // nil without a coordinator; its contents are guarded by mu
+	journal  *journal.Journal // the same, without a logger
+	listens  atomic.Bool      // something needs every slot's outcome
+	arrivals atomic.Int64     // one more than the place of the last caller to be queued
 
 	// mu guards what follows. No user code runs and no goroutine starts under it,
 	// and large jobs take it for a short step at a time.
 	mu      sync.Mutex
-	sched   *sched.Scheduler[Waiter]
-	finder  *standstill.Finder[Waiter]
+	sched   *sched.Scheduler
+	finder  *standstill.Finder
 	clock   clock
 	ends    ends
 	spare   []*slot
@@ -62,12 +62,12 @@ const step = 64
 
 // New returns a limiter with nothing running.
 func New(c Config) *Limiter {
-	l := &Limiter{cfg: c, sched: sched.New[Waiter](c.Sched), clock: clock{source: c.Clock}}
+	l := &Limiter{cfg: c, sched: sched.New(c.Sched), clock: clock{source: c.Clock}}
 	l.listens.Store(c.Observe != nil || c.Sched.Listens())
 	if c.Logger != nil {
 		l.journal = journal.New(l.sched)
 	}
-	var others standstill.Fleet[Waiter]
+	var others standstill.Fleet
 	if c.Coordinator != nil {
 		l.fleet = fleet.New(l.sched)
 		others = l.fleet
@@ -80,14 +80,16 @@ func New(c Config) *Limiter {
 	return l
 }
 
-type lane = sched.Lane[Waiter]
+type lane = sched.Lane
 
 // A Target is a key, or a group.
 type Target = sched.Target
 
 // A Ticket is a waiter's place in the queue, for one item or a chain of them.
-// Grant and Refusal spell it out, since Go 1.25 cannot compile a cycle through an alias.
-type Ticket = sched.Ticket[Waiter]
+type Ticket = sched.Ticket
+
+// waiterOf returns a ticket's owner, which is always a Waiter.
+func waiterOf(t *Ticket) Waiter { return t.Owner.(Waiter) }
 
 // A Waiter owns tickets. Each queued item comes back to it exactly once, through
 // one of these methods. They are called outside the lock, on the goroutine of
@@ -102,14 +104,14 @@ type Waiter interface {
 
 // A Grant is a slot for one item of a ticket.
 type Grant struct {
-	Ticket *sched.Ticket[Waiter]
+	Ticket *Ticket
 	Item   int
 	Slot   Slot
 }
 
 // A Refusal says that a ticket's remaining items will never start.
 type Refusal struct {
-	Ticket *sched.Ticket[Waiter]
+	Ticket *Ticket
 	Key    string
 	Err    error
 }

@@ -16,9 +16,9 @@ type Intake struct {
 // step at a time, so a large intake holds up only those who rank behind it.
 func (l *Limiter) EnqueueAll(in Intake) {
 	since := l.Stamp()
-	var space sched.Space[Waiter]
+	var space sched.Space
 	if len(in.Tickets) > step { // a small intake can grow the heap under the lock
-		space = make(sched.Space[Waiter], 0, len(in.Tickets)+step)
+		space = make(sched.Space, 0, len(in.Tickets)+step)
 	}
 	l.mu.Lock()
 	l.catchUpLocked()
@@ -73,7 +73,7 @@ func (l *Limiter) Withdraw(t *Ticket, cause error) {
 	}
 	r := l.withdrawLocked(t, cause)
 	l.dispatchAndUnlock(nil)
-	t.Owner.Refuse(r)
+	waiterOf(t).Refuse(r)
 }
 
 // withdrawLocked takes a queued ticket out. The caller must deliver the refusal.

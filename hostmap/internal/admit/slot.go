@@ -30,7 +30,7 @@ type tenure struct {
 	watch *watch // nil unless the observer was told of the admission
 
 	// These are guarded by limiter.mu.
-	holder  standstill.Holder[Waiter]
+	holder  standstill.Holder
 	mark    policy.Mark
 	outcome policy.Outcome
 	others  int // as in the lease's Answer

@@ -29,7 +29,7 @@ func (l *Limiter) recordLocked(s *slot, from *Source) {
 	if r != nil {
 		h.Request, h.Kind, h.Strict = r, r.Kind, r.Strict
 	}
-	var task *standstill.Holder[Waiter]
+	var task *standstill.Holder
 	if from.task.heldLocked() {
 		task = &from.task.state.holder
 	}

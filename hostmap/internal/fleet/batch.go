@@ -14,16 +14,16 @@ const (
 
 // A Batch is the requests of one round trip. Each must get Take or Deny, in order, and
 // then the batch must get End.
-type Batch[W any] struct {
+type Batch struct {
 	Requests []Request
 	Room     map[int]int // the most to grant on each level
 
-	asks   []*ask[W] // of each request; a lane's requests share one
-	levels map[int]*batchLevel[W]
+	asks   []*ask // of each request; a lane's requests share one
+	levels map[int]*batchLevel
 }
 
-type batchLevel[W any] struct {
-	asks               []*ask[W]
+type batchLevel struct {
+	asks               []*ask
 	requested, granted int
 	cut                bool // the window left out some that were ready
 	closed             bool // a denial has held for the whole level
@@ -34,8 +34,8 @@ type batchLevel[W any] struct {
 // One batch is open at a time. It asks for more leases than there is room for, in the
 // order in which they would be used, and the coordinator stops when the room is filled.
 // So hosts that are shut in the fleet are passed over in bulk.
-func (f *Fleet[W]) Next(needed bool) *Batch[W] {
-	var b *Batch[W]
+func (f *Fleet) Next(needed bool) *Batch {
+	var b *Batch
 	for l := f.sched.Next(); l != nil; l = f.sched.Next() {
 		level, lv := l.Level(), f.level(l.Level())
 		// If a batch is open, its End will have the level looked at again.
@@ -47,22 +47,25 @@ func (f *Fleet[W]) Next(needed bool) *Batch[W] {
 		f.sched.SkipLevel()
 	}
 	if b == nil && needed && !f.open {
-		b = newBatch[W]()
+		b = newBatch()
 	}
 	f.open = f.open || b != nil
 	return b
 }
 
-func newBatch[W any]() *Batch[W] {
-	return &Batch[W]{Room: map[int]int{}, levels: map[int]*batchLevel[W]{}}
+// Truncated reports whether the window left out some of a level's ready work.
+func (b *Batch) Truncated(level int) bool { return b.levels[level].cut }
+
+func newBatch() *Batch {
+	return &Batch{Room: map[int]int{}, levels: map[int]*batchLevel{}}
 }
 
 // add adds the turns of one level, of which there is at least one, to b or to a new batch.
-func (f *Fleet[W]) add(b *Batch[W], turns []sched.Turn[W], cut bool) *Batch[W] {
+func (f *Fleet) add(b *Batch, turns []sched.Turn, cut bool) *Batch {
 	if b == nil {
-		b = newBatch[W]()
+		b = newBatch()
 	}
-	level, bl := turns[0].Lane.Level(), &batchLevel[W]{requested: len(turns), cut: cut}
+	level, bl := turns[0].Lane.Level(), &batchLevel{requested: len(turns), cut: cut}
 	b.Room[level], b.levels[level] = f.sched.LevelRoomFor(turns[0].Lane), bl
 	for _, turn := range turns {
 		a := f.asks[turn.Lane]
@@ -82,7 +85,7 @@ func (f *Fleet[W]) add(b *Batch[W], turns []sched.Turn[W], cut bool) *Batch[W] {
 //
 // Since it was asked for, the waiters may have left, a pause, a rule or a lower cap may
 // have closed the lane, or an item may have come first that costs more than was paid.
-func (f *Fleet[W]) Take(b *Batch[W], i int) *sched.Lane[W] {
+func (f *Fleet) Take(b *Batch, i int) *sched.Lane {
 	l, r := b.asks[i].lane, b.Requests[i]
 	b.levels[r.Level].granted++
 	if l.Waiting == 0 || f.sched.Room(l) == 0 || r.Interval > 0 && l.NextCost() > max(r.Cost, 1) {
@@ -93,7 +96,7 @@ func (f *Fleet[W]) Take(b *Batch[W], i int) *sched.Lane[W] {
 
 // Deny is for a request that got none. It reports whether d is an answer: those
 // that come after the room was filled, or after another no, were never tried.
-func (f *Fleet[W]) Deny(b *Batch[W], i int, d Denial) (answered bool) {
+func (f *Fleet) Deny(b *Batch, i int, d Denial) (answered bool) {
 	a := b.asks[i]
 	bl := b.levels[a.Level]
 	if a.denial != nil || bl.closed || bl.granted >= b.Room[a.Level] {
@@ -108,7 +111,7 @@ func (f *Fleet[W]) Deny(b *Batch[W], i int, d Denial) (answered bool) {
 
 // adoptPause makes a pause of the fleet one of this process, which can then show it and
 // refuse work for it.
-func (f *Fleet[W]) adoptPause(a *ask[W], d Denial) {
+func (f *Fleet) adoptPause(a *ask, d Denial) {
 	t := sched.Target{Name: a.Key}
 	if d.GroupFull && a.Group != "" {
 		t = sched.Target{Name: a.Group, IsGroup: true}
@@ -118,7 +121,7 @@ func (f *Fleet[W]) adoptPause(a *ask[W], d Denial) {
 
 // End ends a batch's asks. It returns the denial of each level on which an outage
 // has now lasted for its MaxWait.
-func (f *Fleet[W]) End(b *Batch[W]) (overdue map[int]Denial) {
+func (f *Fleet) End(b *Batch) (overdue map[int]Denial) {
 	f.open = false
 	overdue = map[int]Denial{}
 	for level, bl := range b.levels {
@@ -126,7 +129,7 @@ func (f *Fleet[W]) End(b *Batch[W]) (overdue map[int]Denial) {
 		switch {
 		case bl.closed:
 			lv.window = bl.granted + 1
-		case bl.cut && bl.granted < b.Room[level]:
+		case b.Truncated(level) && bl.granted < b.Room[level]:
 			lv.window = 4 * bl.requested
 		default:
 			lv.window = max(2*bl.granted, leastWindow)
@@ -135,7 +138,7 @@ func (f *Fleet[W]) End(b *Batch[W]) (overdue map[int]Denial) {
 			lv.full, f.outage = lv.parking.alarm.InHeap(), outage{}
 		}
 		atOnce := 0
-		if bl.cut {
+		if b.Truncated(level) {
 			atOnce = len(bl.asks)
 		}
 		for _, a := range bl.asks {

@@ -18,12 +18,12 @@ import (
 
 // A Fleet is the state of the asks of one scheduler. Its owner tells it of every
 // finish, withdrawal and change of rule.
-type Fleet[W any] struct {
-	sched  *sched.Scheduler[W]
+type Fleet struct {
+	sched  *sched.Scheduler
 	open   bool // a batch has yet to get its End
-	levels []*level[W]
-	asks   map[*sched.Lane[W]]*ask[W]     // those that are open
-	parked map[*sched.Lane[W]]*parking[W] // lanes whose last answer was a no
+	levels []*level
+	asks   map[*sched.Lane]*ask     // those that are open
+	parked map[*sched.Lane]*parking // lanes whose last answer was a no
 	outage outage
 
 	// groupsFreed has each group of the open batch, and whether it has freed a slot since.
@@ -36,27 +36,27 @@ type groupPlace struct {
 	level int
 }
 
-type level[W any] struct {
+type level struct {
 	window       int         // how many leases a batch may ask for
 	freed        uint64      // slots freed so far
 	freedAtBatch uint64      // the same, when the last batch was made
 	askedUntil   policy.Time // how far ahead refused asks have used up their share of time
 	full         bool        // the last answer was a no for all hosts
-	parking      parking[W]
-	alarms       heap.Heap[*parking[W]] // its own, and its lanes'
+	parking      parking
+	alarms       heap.Heap[*parking] // its own, and its lanes'
 }
 
 // New returns a fleet for s.
-func New[W any](s *sched.Scheduler[W]) *Fleet[W] {
-	return &Fleet[W]{
+func New(s *sched.Scheduler) *Fleet {
+	return &Fleet{
 		sched: s,
-		asks:  map[*sched.Lane[W]]*ask[W]{}, parked: map[*sched.Lane[W]]*parking[W]{}, groupsFreed: map[groupPlace]bool{},
+		asks:  map[*sched.Lane]*ask{}, parked: map[*sched.Lane]*parking{}, groupsFreed: map[groupPlace]bool{},
 	}
 }
 
-func (f *Fleet[W]) level(number int) *level[W] {
+func (f *Fleet) level(number int) *level {
 	for len(f.levels) <= number {
-		f.levels = append(f.levels, &level[W]{window: firstWindow, parking: parking[W]{level: len(f.levels)}})
+		f.levels = append(f.levels, &level{window: firstWindow, parking: parking{level: len(f.levels)}})
 	}
 	return f.levels[number]
 }
@@ -75,9 +75,9 @@ type Request struct {
 
 // An ask is one lane's part in a batch, and how things stood when that was made. A
 // lane has one at a time, which keeps its starts in order.
-type ask[W any] struct {
+type ask struct {
 	Request
-	lane *sched.Lane[W]
+	lane *sched.Lane
 
 	at       policy.Time
 	freed    uint64 // by its level
@@ -86,9 +86,9 @@ type ask[W any] struct {
 	denial *Denial
 }
 
-func (f *Fleet[W]) begin(l *sched.Lane[W]) *ask[W] {
+func (f *Fleet) begin(l *sched.Lane) *ask {
 	lv := f.levels[l.Level()]
-	a := &ask[W]{Request: Request{Key: l.Key(), Level: l.Level()}, lane: l, at: f.sched.Now(), freed: lv.freed}
+	a := &ask{Request: Request{Key: l.Key(), Level: l.Level()}, lane: l, at: f.sched.Now(), freed: lv.freed}
 	h, gl := l.Policy(), l.Group()
 	if h != nil {
 		a.Limit, a.Interval = h.Rule().Limit, h.Interval()
@@ -107,17 +107,17 @@ func (f *Fleet[W]) begin(l *sched.Lane[W]) *ask[W] {
 
 // Full reports whether the fleet's last word was that the lane has no room.
 // Until then, those who wait only for an answer do not count as a queue.
-func (f *Fleet[W]) Full(l *sched.Lane[W]) bool {
+func (f *Fleet) Full(l *sched.Lane) bool {
 	return f.HostShut(l) || f.level(l.Level()).full
 }
 
 // HostShut reports whether the fleet's last answer for the lane's key or group was a no.
-func (f *Fleet[W]) HostShut(l *sched.Lane[W]) bool {
+func (f *Fleet) HostShut(l *sched.Lane) bool {
 	return f.parked[l] != nil || f.parked[l.Group()] != nil
 }
 
 // Blocks reports whether the fleet's last answer for a cap was a no.
-func (f *Fleet[W]) Blocks(c sched.Cap[W]) bool {
+func (f *Fleet) Blocks(c sched.Cap) bool {
 	if c.Lane == nil {
 		return f.level(c.Level).full
 	}

@@ -25,10 +25,10 @@ type Denial struct {
 func (d Denial) forLevel() bool { return d.Refuse == nil && (d.Err != nil || d.FleetFull) }
 
 // A parking keeps a lane of a key or a group, or a whole level, from being asked for until its alarm.
-type parking[W any] struct {
-	lane  *sched.Lane[W] // nil for a level
+type parking struct {
+	lane  *sched.Lane // nil for a level
 	level int
-	alarm heap.Node[*parking[W]]
+	alarm heap.Node[*parking]
 }
 
 // deny takes an ask that has ended with a no, and was one of atOnce that shared their
@@ -37,7 +37,7 @@ type parking[W any] struct {
 // The answer races with local events. If a slot was freed or the host changed
 // after the ask was made, the coordinator may not have seen that, so the no is
 // out of date and the lane is asked for again at once.
-func (f *Fleet[W]) deny(a *ask[W], atOnce int) (outageTooLong bool) {
+func (f *Fleet) deny(a *ask, atOnce int) (outageTooLong bool) {
 	d, gl := *a.denial, a.lane.Group()
 	d.RetryIn = max(d.RetryIn, minRetryIn)
 	switch {
@@ -60,7 +60,7 @@ func (f *Fleet[W]) deny(a *ask[W], atOnce int) (outageTooLong bool) {
 	return d.Refuse == nil && f.outage.note(a.at, f.sched.Now(), d)
 }
 
-func (f *Fleet[W]) parkLevel(a *ask[W], d Denial) {
+func (f *Fleet) parkLevel(a *ask, d Denial) {
 	lv := f.levels[a.Level]
 	lv.full = f.sched.LevelWaiting(a.Level) > 0
 	if lv.full && (d.Err != nil || lv.freed == a.freed) {
@@ -74,7 +74,7 @@ func (f *Fleet[W]) parkLevel(a *ask[W], d Denial) {
 // retryAt is later than retryIn once refused asks fill half of the level's time: lanes
 // come back with their old rank, and would leave later ones no turn. An atOnce of zero
 // says that this ask kept no other waiting.
-func (f *Fleet[W]) retryAt(a *ask[W], retryIn time.Duration, atOnce int) policy.Time {
+func (f *Fleet) retryAt(a *ask, retryIn time.Duration, atOnce int) policy.Time {
 	lv, now := f.levels[a.Level], f.sched.Now()
 	if atOnce > 0 {
 		lv.askedUntil = policy.After(max(lv.askedUntil, a.at), 2*(now-a.at)/time.Duration(atOnce))
@@ -82,9 +82,9 @@ func (f *Fleet[W]) retryAt(a *ask[W], retryIn time.Duration, atOnce int) policy.
 	return max(policy.After(now, retryIn), lv.askedUntil)
 }
 
-func (f *Fleet[W]) park(l *sched.Lane[W], until policy.Time) {
+func (f *Fleet) park(l *sched.Lane, until policy.Time) {
 	if f.parked[l] == nil {
-		f.parked[l] = &parking[W]{lane: l, level: l.Level()}
+		f.parked[l] = &parking{lane: l, level: l.Level()}
 	}
 	f.setAlarm(f.parked[l], until)
 	f.sched.Hold(l, true)
@@ -92,18 +92,18 @@ func (f *Fleet[W]) park(l *sched.Lane[W], until policy.Time) {
 
 // reopen lets a lane whose ask has ended be asked for again, and forgets any
 // earlier no.
-func (f *Fleet[W]) reopen(l *sched.Lane[W]) {
+func (f *Fleet) reopen(l *sched.Lane) {
 	delete(f.parked, l)
 	f.sched.Hold(l, false)
 }
 
-func (f *Fleet[W]) setAlarm(p *parking[W], at policy.Time) {
+func (f *Fleet) setAlarm(p *parking, at policy.Time) {
 	p.alarm.Of = p
 	f.levels[p.level].alarms.Set(&p.alarm, heap.Rank{Seq: int64(at)})
 }
 
 // wake ends a parking, if it is in force.
-func (f *Fleet[W]) wake(p *parking[W]) {
+func (f *Fleet) wake(p *parking) {
 	if !p.alarm.InHeap() {
 		return
 	}
@@ -119,7 +119,7 @@ func (f *Fleet[W]) wake(p *parking[W]) {
 }
 
 // Changed is told that a key or a group has a new rule, or has been resumed.
-func (f *Fleet[W]) Changed(t sched.Target) {
+func (f *Fleet) Changed(t sched.Target) {
 	for l := range f.sched.Lanes(t) {
 		f.outdate(l)
 	}
@@ -131,7 +131,7 @@ func (f *Fleet[W]) Changed(t sched.Target) {
 }
 
 // outdate sets aside the last no for a lane, and one that may be on its way.
-func (f *Fleet[W]) outdate(l *sched.Lane[W]) {
+func (f *Fleet) outdate(l *sched.Lane) {
 	a := f.asks[l]
 	if a != nil {
 		a.outdated = true
@@ -139,7 +139,7 @@ func (f *Fleet[W]) outdate(l *sched.Lane[W]) {
 	f.unpark(l)
 }
 
-func (f *Fleet[W]) unpark(l *sched.Lane[W]) {
+func (f *Fleet) unpark(l *sched.Lane) {
 	p := f.parked[l]
 	if p != nil {
 		delete(f.parked, l)
@@ -147,20 +147,20 @@ func (f *Fleet[W]) unpark(l *sched.Lane[W]) {
 	}
 }
 
-func (f *Fleet[W]) unparkLevel(lv *level[W]) {
+func (f *Fleet) unparkLevel(lv *level) {
 	lv.full = false
 	f.wake(&lv.parking)
 }
 
 // MadeRoom is told that the fleet's global cap for a level has room for one more.
-func (f *Fleet[W]) MadeRoom(level int) {
+func (f *Fleet) MadeRoom(level int) {
 	f.levels[level].freed++
 	f.unparkLevel(f.levels[level])
 }
 
 // Finishing is told of a slot that is about to be freed, which makes room in
 // the fleet for its lane, its group and its level.
-func (f *Fleet[W]) Finishing(l *sched.Lane[W]) {
+func (f *Fleet) Finishing(l *sched.Lane) {
 	f.MadeRoom(l.Level())
 	f.outdate(l)
 	gl := l.Group()
@@ -177,7 +177,7 @@ func (f *Fleet[W]) Finishing(l *sched.Lane[W]) {
 
 // Withdraw takes a ticket out of the scheduler's queue. A parking ends with its last
 // waiter, so that it keeps nothing in memory.
-func (f *Fleet[W]) Withdraw(t *sched.Ticket[W]) {
+func (f *Fleet) Withdraw(t *sched.Ticket) {
 	l := t.Lane()
 	level, gl := l.Level(), l.Group()
 	f.sched.Withdraw(t)
@@ -190,7 +190,7 @@ func (f *Fleet[W]) Withdraw(t *sched.Ticket[W]) {
 	f.levelLeft(level)
 }
 
-func (f *Fleet[W]) levelLeft(level int) {
+func (f *Fleet) levelLeft(level int) {
 	if f.sched.LevelWaiting(level) == 0 {
 		f.unparkLevel(f.level(level))
 	}
@@ -198,13 +198,13 @@ func (f *Fleet[W]) levelLeft(level int) {
 
 // shut reports whether a level must not be asked for: it is parked, or a lane whose
 // turn it may be is still to be woken.
-func (f *Fleet[W]) shut(lv *level[W]) bool {
+func (f *Fleet) shut(lv *level) bool {
 	return lv.parking.alarm.InHeap() || lv.nextAlarm() <= f.sched.Now()
 }
 
 // Ring ends up to n parkings on each level whose time has come, by the scheduler's
 // clock.
-func (f *Fleet[W]) Ring(n int) {
+func (f *Fleet) Ring(n int) {
 	for _, lv := range f.levels {
 		for left := n; left > 0 && lv.nextAlarm() <= f.sched.Now(); left-- {
 			f.wake(lv.alarms[0].Of)
@@ -213,7 +213,7 @@ func (f *Fleet[W]) Ring(n int) {
 }
 
 // NextAlarm returns the first time at which Ring has work to do, or Never.
-func (f *Fleet[W]) NextAlarm() policy.Time {
+func (f *Fleet) NextAlarm() policy.Time {
 	first := policy.Never
 	for _, lv := range f.levels {
 		first = min(first, lv.nextAlarm())
@@ -221,7 +221,7 @@ func (f *Fleet[W]) NextAlarm() policy.Time {
 	return first
 }
 
-func (lv *level[W]) nextAlarm() policy.Time {
+func (lv *level) nextAlarm() policy.Time {
 	if len(lv.alarms) == 0 {
 		return policy.Never
 	}

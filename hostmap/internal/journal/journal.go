@@ -22,8 +22,8 @@ const (
 )
 
 // A Journal holds the lines that are yet to be written.
-type Journal[W any] struct {
-	sched   *sched.Scheduler[W]
+type Journal struct {
+	sched   *sched.Scheduler
 	lines   []Line
 	topics  [topics]topic
 	writing bool // from when WantsWriter says so, until Take returns nothing
@@ -36,29 +36,29 @@ type topic struct {
 }
 
 // New returns a journal that listens to s.
-func New[W any](s *sched.Scheduler[W]) *Journal[W] {
-	j := &Journal[W]{sched: s}
+func New(s *sched.Scheduler) *Journal {
+	j := &Journal{sched: s}
 	s.Listen(func(n sched.News) { j.addOrCount(Line{News: n}) })
 	return j
 }
 
 // AddStuck adds a line for slots that have been held for long while work waits. It
 // reports false if there is no room for the line.
-func (j *Journal[W]) AddStuck(s *Slots) bool {
+func (j *Journal) AddStuck(s *Slots) bool {
 	return j.add(Line{News: sched.News{Topic: stuck}, slots: s})
 }
 
 // AddLent adds a line for slots that have just been lent.
-func (j *Journal[W]) AddLent(s *Slots) { j.addOrCount(Line{News: sched.News{Topic: lent}, slots: s}) }
+func (j *Journal) AddLent(s *Slots) { j.addOrCount(Line{News: sched.News{Topic: lent}, slots: s}) }
 
-func (j *Journal[W]) addOrCount(l Line) {
+func (j *Journal) addOrCount(l Line) {
 	if !j.add(l) {
 		j.topics[l.Topic].leftOut++
 	}
 }
 
 // add reports false if there is no room for the line.
-func (j *Journal[W]) add(l Line) bool {
+func (j *Journal) add(l Line) bool {
 	l.at = j.sched.Now()
 	t := &j.topics[l.Topic]
 	if l.at >= t.until && t.leftOut == 0 {
@@ -73,7 +73,7 @@ func (j *Journal[W]) add(l Line) bool {
 }
 
 // countsDue returns when a count of the lines that were left out must be written.
-func (j *Journal[W]) countsDue() policy.Time {
+func (j *Journal) countsDue() policy.Time {
 	first := policy.Never
 	for _, t := range j.topics {
 		if t.leftOut > 0 {
@@ -84,7 +84,7 @@ func (j *Journal[W]) countsDue() policy.Time {
 }
 
 // NextAlarm returns the first time at which Ring has work to do, or Never.
-func (j *Journal[W]) NextAlarm() policy.Time {
+func (j *Journal) NextAlarm() policy.Time {
 	if len(j.lines) >= maxLines { // the writer's Take will bring the counts back
 		return policy.Never
 	}
@@ -92,7 +92,7 @@ func (j *Journal[W]) NextAlarm() policy.Time {
 }
 
 // Ring adds the lines that time has brought.
-func (j *Journal[W]) Ring() {
+func (j *Journal) Ring() {
 	now := j.sched.Now()
 	for i, t := range j.topics {
 		if t.leftOut > 0 && t.until <= now && len(j.lines) < maxLines {
@@ -104,14 +104,14 @@ func (j *Journal[W]) Ring() {
 
 // WantsWriter reports whether the caller must start a goroutine that calls Take.
 // There is one at a time, which keeps the lines in order.
-func (j *Journal[W]) WantsWriter() bool {
+func (j *Journal) WantsWriter() bool {
 	wanted := len(j.lines) > 0 && !j.writing
 	j.writing = j.writing || wanted
 	return wanted
 }
 
 // Take returns the lines to write. If there are none, the writer must end.
-func (j *Journal[W]) Take() (lines []Line) {
+func (j *Journal) Take() (lines []Line) {
 	lines, j.lines = j.lines, nil
 	j.writing = len(lines) > 0
 	return lines

@@ -8,19 +8,19 @@ import (
 )
 
 // Timed reports whether the next event needs an Advance before it.
-func (s *Scheduler[W]) Timed() bool {
+func (s *Scheduler) Timed() bool {
 	return len(s.alarms) > 0 || s.settings.Timed() || s.groupSettings.Timed()
 }
 
 // Now returns the time of the last Advance.
-func (s *Scheduler[W]) Now() policy.Time { return s.now }
+func (s *Scheduler) Now() policy.Time { return s.now }
 
 // Advance moves the time forward to now. Ring must follow, for as long as
 // NextAlarm is not after now. Other events may come in between.
-func (s *Scheduler[W]) Advance(now policy.Time) { s.now = now }
+func (s *Scheduler) Advance(now policy.Time) { s.now = now }
 
 // NextAlarm returns the first time at which Ring has work to do, or Never.
-func (s *Scheduler[W]) NextAlarm() policy.Time {
+func (s *Scheduler) NextAlarm() policy.Time {
 	if len(s.alarms) == 0 {
 		return policy.Never
 	}
@@ -30,7 +30,7 @@ func (s *Scheduler[W]) NextAlarm() policy.Time {
 // Ring deals with up to n alarms that are due. If that leaves some, it wakes up to
 // n lanes on each level as well, so that no level waits for the alarms of idle
 // hosts or of another level.
-func (s *Scheduler[W]) Ring(n int) {
+func (s *Scheduler) Ring(n int) {
 	for range n {
 		if s.NextAlarm() > s.now {
 			return
@@ -49,7 +49,7 @@ func (s *Scheduler[W]) Ring(n int) {
 
 // sleep notes that a lane which has just been ranked may open at a time to come,
 // unless it is open already, or waits for something other than time.
-func (s *Scheduler[W]) sleep(l *Lane[W], v *policy.Verdict, until policy.Time) {
+func (s *Scheduler) sleep(l *Lane, v *policy.Verdict, until policy.Time) {
 	if until == policy.Never || l.node.InHeap() || !l.wantsTurn() || l.describe(0).RoomUnder(v.Limit) <= 0 {
 		return
 	}
@@ -65,12 +65,12 @@ func (s *Scheduler[W]) sleep(l *Lane[W], v *policy.Verdict, until policy.Time) {
 }
 
 // oversleeps reports whether a lane's time has come, and Ring has yet to wake it.
-func (lv *level[W]) oversleeps(now policy.Time) bool {
+func (lv *level) oversleeps(now policy.Time) bool {
 	return len(lv.asleep) > 0 && lv.asleep[0].Rank.Seq <= int64(now)
 }
 
 // undecided reports whether the best lane that is ready may yet be outranked, by
 // one that is still to be queued or woken.
-func (lv *level[W]) undecided(now policy.Time) bool {
+func (lv *level) undecided(now policy.Time) bool {
 	return lv.awaitsIntake() || lv.oversleeps(now) && !lv.ready[0].Rank.Before(&lv.bestAsleep)
 }

@@ -8,21 +8,21 @@ import (
 
 // A Cap stands for the slots that one limit counts: those of a key or a group on one
 // level, or all of a level's. It is comparable.
-type Cap[W any] struct {
+type Cap struct {
 	Level int
-	Lane  *Lane[W] // nil for the whole level
+	Lane  *Lane // nil for the whole level
 }
 
 // Caps yields the caps that count the work of a lane which has some, narrowest first.
-func (l *Lane[W]) Caps() iter.Seq[Cap[W]] {
-	return func(yield func(Cap[W]) bool) {
+func (l *Lane) Caps() iter.Seq[Cap] {
+	return func(yield func(Cap) bool) {
 		level, gl := l.Level(), l.Group()
-		_ = yield(Cap[W]{level, l}) && (gl == nil || yield(Cap[W]{level, gl})) && yield(Cap[W]{Level: level})
+		_ = yield(Cap{level, l}) && (gl == nil || yield(Cap{level, gl})) && yield(Cap{Level: level})
 	}
 }
 
 // Blocks reports whether some waiter cannot start until one of the cap's slots is freed.
-func (s *Scheduler[W]) Blocks(c Cap[W]) bool {
+func (s *Scheduler) Blocks(c Cap) bool {
 	if c.Lane == nil {
 		lv := s.levels[c.Level]
 		return len(lv.ready) > 0 && s.LevelRoom(c.Level) <= 0
@@ -34,10 +34,10 @@ func (s *Scheduler[W]) Blocks(c Cap[W]) bool {
 }
 
 // Delayed reports whether the lane, which may be nil, waits for a time to come.
-func (s *Scheduler[W]) Delayed(l *Lane[W]) bool {
+func (s *Scheduler) Delayed(l *Lane) bool {
 	return l != nil && s.verdict(l, l.NextCost()).Until > 0
 }
 
 // HostShut reports whether the lane's last waiter waits for its key or its group, and not
 // just for the level's cap.
-func (s *Scheduler[W]) HostShut(l *Lane[W]) bool { return s.hostRoom(l, l.NextCost()) < l.Waiting }
+func (s *Scheduler) HostShut(l *Lane) bool { return s.hostRoom(l, l.NextCost()) < l.Waiting }

@@ -2,7 +2,6 @@ package sched_test
 
 import (
 	"maps"
-	"reflect"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,16 +14,10 @@ import (
 
 // A batch is an open one, and how the model stood when it was made.
 type batch struct {
-	*fleet.Batch[int]
+	*fleet.Batch
 	at     policy.Time
 	places [levels][]place // in the order of their first requests
 	freed  [levels]int
-}
-
-// cut reports whether the window left some requests out. The window's size is a matter of
-// tuning, so the model takes the fleet's word for it.
-func (b *batch) cut(level int) bool {
-	return reflect.ValueOf(b.Batch).Elem().FieldByName("levels").MapIndex(reflect.ValueOf(level)).Elem().FieldByName("cut").Bool()
 }
 
 func (m *model) outdate(p place) {
@@ -84,7 +77,7 @@ func (x *script) checkRequests(b *batch, level int, ringing bool) {
 		m.asked[p], m.outdated[p], groups[want.group] = true, false, true
 		b.places[level] = append(b.places[level], p)
 	}
-	if ringing || !m.levelOpen(level) || len(b.places[level]) > 0 && b.cut(level) {
+	if ringing || !m.levelOpen(level) || len(b.places[level]) > 0 && b.Truncated(level) {
 		return
 	}
 	if it, ok := first(place{}); ok {
@@ -153,7 +146,7 @@ func (m *model) deny(b *batch, p place, d *fleet.Denial) {
 		}
 		return
 	}
-	if b.cut(p.level) { // Refused asks that keep others waiting may take half of the level's time.
+	if b.Truncated(p.level) { // Refused asks that keep others waiting may take half of the level's time.
 		lv.askedUntil = max(lv.askedUntil, b.at) + 2*(m.now-b.at)/time.Duration(len(b.places[p.level]))
 	}
 	if !m.outdated[p] {
@@ -163,10 +156,10 @@ func (m *model) deny(b *batch, p place, d *fleet.Denial) {
 
 func TestParkingsThatEndTogetherRingInSteps(t *testing.T) {
 	const hosts, step = 100, 10
-	s := sched.New[int](sched.Config{Config: policy.Config{Global: 1, PerHost: 1}})
+	s := sched.New(sched.Config{Config: policy.Config{Global: 1, PerHost: 1}})
 	f := fleet.New(s)
 	for i := range hosts {
-		s.Enqueue(s.Lane(0, strconv.Itoa(i)), new(sched.Ticket[int]), 0, s.Arrive(1))
+		s.Enqueue(s.Lane(0, strconv.Itoa(i)), new(sched.Ticket), 0, s.Arrive(1))
 		b := f.Next(false)
 		f.Deny(b, 0, fleet.Denial{RetryIn: time.Second})
 		f.End(b)

@@ -14,16 +14,16 @@ import (
 
 // A tie is what only a group and its keys need. It is apart from managed, so that
 // other hosts pay nothing for it.
-type tie[W any] struct {
-	name    string                // of a key's group
-	group   *host[W]              // nil unless the key has work running or waiting
-	members []heap.Heap[*Lane[W]] // of a group, by level
+type tie struct {
+	name    string             // of a key's group
+	group   *host              // nil unless the key has work running or waiting
+	members []heap.Heap[*Lane] // of a group, by level
 
-	prev, next *host[W] // in a ring of a group and the keys that are linked to it
+	prev, next *host // in a ring of a group and the keys that are linked to it
 }
 
 // linked returns the group that counts the host's work, or nil.
-func (h *host[W]) linked() *host[W] {
+func (h *host) linked() *host {
 	if h.tie == nil {
 		return nil
 	}
@@ -32,28 +32,28 @@ func (h *host[W]) linked() *host[W] {
 
 // LaneIn is Lane for a key that belongs to a group, unless that is "". A key cannot
 // change its group while it has work, or the counts would break.
-func (s *Scheduler[W]) LaneIn(level int, key, group string) *Lane[W] {
+func (s *Scheduler) LaneIn(level int, key, group string) *Lane {
 	h := s.host(key)
 	if group != "" && (h.tie == nil || h.tie.name != group) && !h.hasWork() {
 		s.manage(h)
-		h.tie = &tie[W]{name: strings.Clone(group)}
+		h.tie = &tie{name: strings.Clone(group)}
 	}
 	return h.lane(s.level(level))
 }
 
 // group returns the group of that name, and makes it if need be.
-func (s *Scheduler[W]) group(name string) *host[W] {
+func (s *Scheduler) group(name string) *host {
 	g := s.groups.byKey[name]
 	if g == nil {
 		g = s.groups.add(name)
-		g.isGroup, g.tie = true, &tie[W]{prev: g, next: g}
+		g.isGroup, g.tie = true, &tie{prev: g, next: g}
 		s.manage(g)
 	}
 	return g
 }
 
 // enter links a key to its group, before the key gets work.
-func (s *Scheduler[W]) enter(h *host[W]) {
+func (s *Scheduler) enter(h *host) {
 	if h.tie != nil && h.tie.group == nil {
 		g := s.group(h.tie.name)
 		h.tie.group, h.tie.prev, h.tie.next = g, g.tie.prev, g
@@ -63,7 +63,7 @@ func (s *Scheduler[W]) enter(h *host[W]) {
 
 // leaveIfIdle ends the link with the key's last work, since the group may then be
 // dropped.
-func (s *Scheduler[W]) leaveIfIdle(l *Lane[W]) {
+func (s *Scheduler) leaveIfIdle(l *Lane) {
 	gl := l.groupLane()
 	counted := false
 	for other := range l.host.lanes {
@@ -81,11 +81,11 @@ func (s *Scheduler[W]) leaveIfIdle(l *Lane[W]) {
 }
 
 // groupLane takes a lane of a linked key, and returns the one that counts its work too.
-func (l *Lane[W]) groupLane() *Lane[W] { return l.host.tie.group.lane(l.level) }
+func (l *Lane) groupLane() *Lane { return l.host.tie.group.lane(l.level) }
 
 // Group returns the lane of the key's group on the same level. It is nil if the key has
 // no group, or no work.
-func (l *Lane[W]) Group() *Lane[W] {
+func (l *Lane) Group() *Lane {
 	if l.host.linked() == nil {
 		return nil
 	}
@@ -93,10 +93,10 @@ func (l *Lane[W]) Group() *Lane[W] {
 }
 
 // IsGroup reports whether the lane is a group's.
-func (l *Lane[W]) IsGroup() bool { return l.host.isGroup }
+func (l *Lane) IsGroup() bool { return l.host.isGroup }
 
 // groupRoom returns how many the group of a key that has one lets start.
-func (s *Scheduler[W]) groupRoom(l *Lane[W]) int {
+func (s *Scheduler) groupRoom(l *Lane) int {
 	g := l.host.linked()
 	if g == nil {
 		g = s.groups.byKey[l.host.tie.name]
@@ -114,7 +114,7 @@ func (s *Scheduler[W]) groupRoom(l *Lane[W]) int {
 }
 
 // members returns the lanes of a group's keys that have a waiter and are open.
-func (h *host[W]) members(lv *level[W]) *heap.Heap[*Lane[W]] {
+func (h *host) members(lv *level) *heap.Heap[*Lane] {
 	t := h.tie
 	for len(t.members) <= lv.number {
 		t.members = append(t.members, nil)
@@ -123,7 +123,7 @@ func (h *host[W]) members(lv *level[W]) *heap.Heap[*Lane[W]] {
 }
 
 // best returns the key's lane whose turn it is, on a level with a ready lane.
-func (lv *level[W]) best() *Lane[W] {
+func (lv *level) best() *Lane {
 	l := lv.ready[0].Of
 	if l.host.isGroup {
 		return (*l.host.members(lv))[0].Of

@@ -29,7 +29,7 @@ func (x *script) formGroups() {
 }
 
 // lane returns the lane for work that arrives.
-func (x *script) lane(level int, key string) *sched.Lane[int] {
+func (x *script) lane(level int, key string) *sched.Lane {
 	return x.s.LaneIn(level, key, strings.TrimPrefix(x.m.groups[key], groupMark))
 }
 

@@ -8,23 +8,23 @@ import (
 )
 
 // A host holds what the levels share for one key.
-type host[W any] struct {
-	first   Lane[W] // inline, since most hosts are used on one level
+type host struct {
+	first   Lane // inline, since most hosts are used on one level
 	key     string
-	managed *managed[W] // nil for a plain host
-	tie     *tie[W]     // nil unless it is a group or belongs to one, and then it is managed
+	managed *managed // nil for a plain host
+	tie     *tie     // nil unless it is a group or belongs to one, and then it is managed
 	cached  bool
 	isGroup bool
 }
 
 // managed is what only a host with a policy or a group needs.
-type managed[W any] struct {
+type managed struct {
 	policy.Host
-	alarm heap.Node[*host[W]]
+	alarm heap.Node[*host]
 }
 
 // host returns the host for key, and makes it if need be.
-func (s *Scheduler[W]) host(key string) *host[W] {
+func (s *Scheduler) host(key string) *host {
 	h := s.hosts.byKey[key]
 	if h == nil {
 		h = s.hosts.add(key)
@@ -36,7 +36,7 @@ func (s *Scheduler[W]) host(key string) *host[W] {
 }
 
 // lane returns the host's lane on a level, and makes it if need be.
-func (h *host[W]) lane(lv *level[W]) *Lane[W] {
+func (h *host) lane(lv *level) *Lane {
 	l := &h.first
 	for ; l != nil; l = l.sibling {
 		if l.level == lv {
@@ -45,7 +45,7 @@ func (h *host[W]) lane(lv *level[W]) *Lane[W] {
 	}
 	l = &h.first
 	if l.level != nil {
-		l = &Lane[W]{sibling: h.first.sibling}
+		l = &Lane{sibling: h.first.sibling}
 		h.first.sibling = l
 	}
 	l.host, l.level, l.node.Of = h, lv, l
@@ -54,7 +54,7 @@ func (h *host[W]) lane(lv *level[W]) *Lane[W] {
 
 // dropIfDeep takes an unused lane. Those of the usual levels are kept, so that
 // steady traffic allocates nothing. The others would lengthen every look-up.
-func (h *host[W]) dropIfDeep(l *Lane[W]) {
+func (h *host) dropIfDeep(l *Lane) {
 	if l.level.number <= policy.LastUsualLevel {
 		return
 	}
@@ -70,7 +70,7 @@ func (h *host[W]) dropIfDeep(l *Lane[W]) {
 }
 
 // lanes yields the host's lanes, some of which may be unused.
-func (h *host[W]) lanes(yield func(*Lane[W]) bool) {
+func (h *host) lanes(yield func(*Lane) bool) {
 	for l := &h.first; l != nil; l = l.sibling {
 		if l.level != nil && !yield(l) {
 			return
@@ -78,7 +78,7 @@ func (h *host[W]) lanes(yield func(*Lane[W]) bool) {
 	}
 }
 
-func (h *host[W]) hasWork() bool {
+func (h *host) hasWork() bool {
 	for l := &h.first; l != nil; l = l.sibling {
 		if l.inUse() {
 			return true
@@ -87,12 +87,12 @@ func (h *host[W]) hasWork() bool {
 	return false
 }
 
-func (h *host[W]) inUse() bool {
+func (h *host) inUse() bool {
 	m := h.managed
 	return h.hasWork() || m != nil && (m.alarm.InHeap() || m.Pinned())
 }
 
-func (s *Scheduler[W]) retireIfUnused(h *host[W]) {
+func (s *Scheduler) retireIfUnused(h *host) {
 	if h.inUse() {
 		return
 	}
@@ -110,19 +110,19 @@ func (s *Scheduler[W]) retireIfUnused(h *host[W]) {
 }
 
 // Lanes yields the lanes of one target.
-func (s *Scheduler[W]) Lanes(t Target) iter.Seq[*Lane[W]] {
+func (s *Scheduler) Lanes(t Target) iter.Seq[*Lane] {
 	h := s.hosts.byKey[t.Name]
 	if t.IsGroup {
 		h = s.groups.byKey[t.Name]
 	}
 	if h == nil {
-		h = new(host[W])
+		h = new(host)
 	}
 	return h.lanes
 }
 
 // AllLanes yields the lanes of every host, so it is for rare events alone.
-func (s *Scheduler[W]) AllLanes(yield func(*Lane[W]) bool) {
+func (s *Scheduler) AllLanes(yield func(*Lane) bool) {
 	for _, h := range s.hosts.byKey {
 		for l := range h.lanes {
 			if !yield(l) {

@@ -7,14 +7,14 @@ import (
 
 // A Lane is one host on one level. It is valid while it has work running or
 // waiting, or is held.
-type Lane[W any] struct {
+type Lane struct {
 	Counts
-	queue    heap.Heap[*Ticket[W]]
-	node     heap.Node[*Lane[W]] // in its level's ready or asleep heap, or among its group's members
-	level    *level[W]           // nil if this is a host's inline lane, and is free
-	host     *host[W]
-	sibling  *Lane[W] // the same host on another level
-	lent     int32    // of the running slots: see loans.go
+	queue    heap.Heap[*Ticket]
+	node     heap.Node[*Lane] // in its level's ready or asleep heap, or among its group's members
+	level    *level           // nil if this is a host's inline lane, and is free
+	host     *host
+	sibling  *Lane // the same host on another level
+	lent     int32 // of the running slots: see loans.go
 	held     bool
 	asleep   bool
 	refusing bool // it is in Scheduler.refusing
@@ -22,40 +22,40 @@ type Lane[W any] struct {
 
 // Lane returns the lane for key on a level. The caller must go on to start or
 // queue work there, unless the lane already has some.
-func (s *Scheduler[W]) Lane(level int, key string) *Lane[W] {
+func (s *Scheduler) Lane(level int, key string) *Lane {
 	return s.host(key).lane(s.level(level))
 }
 
 // Key returns the lane's key, which shares no memory with a caller's string.
-func (l *Lane[W]) Key() string { return l.host.key }
+func (l *Lane) Key() string { return l.host.key }
 
 // Level returns the number of the lane's level.
-func (l *Lane[W]) Level() int { return l.level.number }
+func (l *Lane) Level() int { return l.level.number }
 
 // Policy returns what applies to the lane's host, or nil for a plain host.
-func (l *Lane[W]) Policy() *policy.Host {
+func (l *Lane) Policy() *policy.Host {
 	if l.host.managed == nil {
 		return nil
 	}
 	return &l.host.managed.Host
 }
 
-func (l *Lane[W]) inUse() bool { return l.Running > 0 || l.Waiting > 0 || l.held }
+func (l *Lane) inUse() bool { return l.Running > 0 || l.Waiting > 0 || l.held }
 
 // wantsTurn reports whether the lane has anything to start, if it is let.
-func (l *Lane[W]) wantsTurn() bool {
+func (l *Lane) wantsTurn() bool {
 	if l.host.isGroup {
 		return len(*l.host.members(l.level)) > 0 && !l.held
 	}
 	return l.Waiting > 0 && !l.held
 }
 
-func (l *Lane[W]) describe(cost int) policy.Demand {
+func (l *Lane) describe(cost int) policy.Demand {
 	return policy.Demand{Level: l.level.number, Running: l.Running, Waiting: l.Waiting, Cost: cost, Lent: l.usableLoans()}
 }
 
 // NextCost returns the cost of the lane's best item, if it has one.
-func (l *Lane[W]) NextCost() int {
+func (l *Lane) NextCost() int {
 	if len(l.queue) == 0 {
 		return 0
 	}
@@ -64,23 +64,23 @@ func (l *Lane[W]) NextCost() int {
 
 // Room returns how many more of the lane's items could start now, if no other
 // lane wanted the level's slots.
-func (s *Scheduler[W]) Room(l *Lane[W]) int {
+func (s *Scheduler) Room(l *Lane) int {
 	return max(min(s.hostRoom(l, l.NextCost()), s.LevelRoomFor(l)), 0)
 }
 
 // verdict returns what the lane's host allows a start of this cost.
-func (s *Scheduler[W]) verdict(l *Lane[W], cost int) policy.Verdict {
+func (s *Scheduler) verdict(l *Lane, cost int) policy.Verdict {
 	return s.verdictAt(l.host, s.now, l.describe(cost))
 }
 
-func (s *Scheduler[W]) verdictAt(h *host[W], now policy.Time, d policy.Demand) policy.Verdict {
+func (s *Scheduler) verdictAt(h *host, now policy.Time, d policy.Demand) policy.Verdict {
 	if h.managed == nil {
 		return s.settings.AllowPlain(d)
 	}
 	return h.managed.Allow(now, d)
 }
 
-func (s *Scheduler[W]) hostRoom(l *Lane[W], cost int) int {
+func (s *Scheduler) hostRoom(l *Lane, cost int) int {
 	if l.host.managed == nil { // every Acquire comes this way, so it builds no verdict
 		return l.describe(cost).RoomUnder(s.settings.PerHost)
 	}
@@ -92,11 +92,11 @@ func (s *Scheduler[W]) hostRoom(l *Lane[W], cost int) int {
 }
 
 // Status returns what the policies of the lane's host show to the user.
-func (s *Scheduler[W]) Status(l *Lane[W], cost int) policy.Status { return s.verdict(l, cost).Status }
+func (s *Scheduler) Status(l *Lane, cost int) policy.Status { return s.verdict(l, cost).Status }
 
 // Hold has Next pass over a lane, or no longer. A held lane keeps its waiters
 // in their places, and stays valid even if they all leave.
-func (s *Scheduler[W]) Hold(l *Lane[W], held bool) {
+func (s *Scheduler) Hold(l *Lane, held bool) {
 	l.held = held
 	s.update(l)
 }

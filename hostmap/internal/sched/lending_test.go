@@ -18,7 +18,7 @@ import (
 // A request stands in for the transport's record of a running item.
 type request struct {
 	m          *model
-	holder     standstill.Holder[int]
+	holder     standstill.Holder
 	idle       bool
 	movedAt    policy.Time
 	handedOver int64
@@ -102,8 +102,8 @@ func (m *model) waitsFor(it item, c place) bool {
 }
 
 // look returns the requests that should now lend, and those that should be evicted.
-func (m *model) look() map[*standstill.Holder[int]][]standstill.ActionKind {
-	want, blocked := map[*standstill.Holder[int]][]standstill.ActionKind{}, map[place]bool{}
+func (m *model) look() map[*standstill.Holder][]standstill.ActionKind {
+	want, blocked := map[*standstill.Holder][]standstill.ActionKind{}, map[place]bool{}
 	var caps []place
 	for _, it := range m.running {
 		for _, c := range it.caps() {
@@ -188,15 +188,15 @@ func (x *script) arriveRequest() {
 	x.enqueue(0, []string{key})
 	it := &x.m.waiting[len(x.m.waiting)-1]
 	it.kind = kind
-	x.finder.Queued(standstill.Waiter[int]{Ticket: x.tickets[it.ticket], Seq: it.seq, Priority: it.priority, Kind: kind})
+	x.finder.Queued(standstill.Waiter{Ticket: x.tickets[it.ticket], Seq: it.seq, Priority: it.priority, Kind: kind})
 	x.m.classify(it)
 }
 
 // track tells the finder of the item that has just started.
-func (x *script) track(lane *sched.Lane[int]) {
+func (x *script) track(lane *sched.Lane) {
 	it := &x.m.running[len(x.m.running)-1]
 	r := &request{m: x.m, movedAt: x.m.now}
-	r.holder = standstill.Holder[int]{Lane: lane, Request: r, Kind: it.kind, Strict: x.rng.IntN(30) == 0}
+	r.holder = standstill.Holder{Lane: lane, Request: r, Kind: it.kind, Strict: x.rng.IntN(30) == 0}
 	it.request = r
 	x.finder.Started(&r.holder, nil)
 	if it.borrower {
@@ -226,7 +226,7 @@ func (x *script) look() {
 	x.advanceBy([]time.Duration{time.Second / 2, time.Second, time.Minute}[x.rng.IntN(11)/5])
 	x.m.forget()
 	x.dispatch()
-	got := map[*standstill.Holder[int]][]standstill.ActionKind{}
+	got := map[*standstill.Holder][]standstill.ActionKind{}
 	for _, a := range x.finder.Look() {
 		got[a.Holder] = append(got[a.Holder], a.Kind)
 	}

@@ -11,7 +11,7 @@ import (
 // ready, it is at the top of every heap on its way, and only the tops need be asked.
 
 // Lend marks n more of the lane's running slots as lent, or fewer if n is negative.
-func (s *Scheduler[W]) Lend(l *Lane[W], n int) {
+func (s *Scheduler) Lend(l *Lane, n int) {
 	l.lent += int32(n)
 	l.level.lent += n
 	if l.host.linked() != nil {
@@ -23,7 +23,7 @@ func (s *Scheduler[W]) Lend(l *Lane[W], n int) {
 
 // Promote makes a borrower of a queued ticket that arrived as seq. The preferred
 // borrowers go first, in their order of arrival, and then the others, newest first.
-func (s *Scheduler[W]) Promote(t *Ticket[W], seq int64, preferred bool) {
+func (s *Scheduler) Promote(t *Ticket, seq int64, preferred bool) {
 	// Only a borrower's rank has a negative Seq.
 	rank := heap.Rank{Priority: math.MaxInt, Load: math.MinInt64, Seq: -1 - seq}
 	if preferred {
@@ -34,13 +34,13 @@ func (s *Scheduler[W]) Promote(t *Ticket[W], seq int64, preferred bool) {
 }
 
 // Demote gives a borrower that is still queued the place that it had before.
-func (s *Scheduler[W]) Demote(t *Ticket[W], priority int, seq int64) {
+func (s *Scheduler) Demote(t *Ticket, priority int, seq int64) {
 	t.lane.queue.Set(&t.node, heap.Rank{Priority: priority, Seq: seq})
 	s.update(t.lane)
 }
 
 // borrows reports whether the lane's best waiter is a borrower.
-func (l *Lane[W]) borrows() bool {
+func (l *Lane) borrows() bool {
 	if l.host.isGroup {
 		members := *l.host.members(l.level)
 		return len(members) > 0 && members[0].Rank.Seq < 0
@@ -49,7 +49,7 @@ func (l *Lane[W]) borrows() bool {
 }
 
 // usableLoans returns how many of the lane's own slots its best waiter may borrow.
-func (l *Lane[W]) usableLoans() int {
+func (l *Lane) usableLoans() int {
 	if l.lent > 0 && l.borrows() {
 		return int(l.lent)
 	}
@@ -57,7 +57,7 @@ func (l *Lane[W]) usableLoans() int {
 }
 
 // LevelRoomFor is LevelRoom with what the lane's best waiter may borrow.
-func (s *Scheduler[W]) LevelRoomFor(l *Lane[W]) int {
+func (s *Scheduler) LevelRoomFor(l *Lane) int {
 	room := s.LevelRoom(l.Level())
 	if l.level.lent > 0 && l.borrows() {
 		room += min(l.level.lent, s.LevelLimit(l.Level()))

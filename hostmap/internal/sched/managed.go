@@ -13,11 +13,11 @@ type Target struct {
 	IsGroup bool
 }
 
-func (h *host[W]) target() Target { return Target{h.key, h.isGroup} }
+func (h *host) target() Target { return Target{h.key, h.isGroup} }
 
 // Change lets change alter what applies to a target, and acts on the result.
-func (s *Scheduler[W]) Change(t Target, change func(h *policy.Host, now policy.Time)) {
-	var h *host[W]
+func (s *Scheduler) Change(t Target, change func(h *policy.Host, now policy.Time)) {
+	var h *host
 	if t.IsGroup {
 		h = s.group(t.Name)
 	} else {
@@ -30,7 +30,7 @@ func (s *Scheduler[W]) Change(t Target, change func(h *policy.Host, now policy.T
 
 // Report tells a running lane's host what it said to one slot, and returns the
 // pause that this has caused, for the key or its group.
-func (s *Scheduler[W]) Report(l *Lane[W], f policy.Feedback, m *policy.Mark) (t Target, paused time.Duration) {
+func (s *Scheduler) Report(l *Lane, f policy.Feedback, m *policy.Mark) (t Target, paused time.Duration) {
 	t = l.host.target()
 	if l.host.managed == nil && !f.Binding() {
 		return t, 0
@@ -56,7 +56,7 @@ func (s *Scheduler[W]) Report(l *Lane[W], f policy.Feedback, m *policy.Mark) (t 
 
 // SetPattern replaces the rule for the subdomains of domain. It returns the keys
 // of the known hosts that this may affect, each of which needs a Rematch.
-func (s *Scheduler[W]) SetPattern(domain string, r policy.Rule) (keys []string) {
+func (s *Scheduler) SetPattern(domain string, r policy.Rule) (keys []string) {
 	if !s.settings.SetPattern(domain, r) {
 		return nil
 	}
@@ -68,13 +68,13 @@ func (s *Scheduler[W]) SetPattern(domain string, r policy.Rule) (keys []string) 
 	return keys
 }
 
-func (s *Scheduler[W]) manage(h *host[W]) *managed[W] {
+func (s *Scheduler) manage(h *host) *managed {
 	if h.managed == nil {
 		settings := &s.settings
 		if h.isGroup {
 			settings = &s.groupSettings
 		}
-		h.managed = new(managed[W])
+		h.managed = new(managed)
 		h.managed.Init(settings, h.key)
 		h.managed.alarm.Of = h
 	}
@@ -83,7 +83,7 @@ func (s *Scheduler[W]) manage(h *host[W]) *managed[W] {
 
 // review asks a managed host about each of its lanes, since an event on one
 // level can matter to all, and sets the host's alarm. Its group's turn comes next.
-func (s *Scheduler[W]) review(h *host[W]) {
+func (s *Scheduler) review(h *host) {
 	m := h.managed
 	hostDue := m.Due(s.now)
 	due := hostDue

@@ -18,7 +18,7 @@ const (
 )
 
 // load returns a lane's rank under the order. The lowest goes first.
-func (s *Scheduler[W]) load(l *Lane[W], v *policy.Verdict) int64 {
+func (s *Scheduler) load(l *Lane, v *policy.Verdict) int64 {
 	switch s.order {
 	case LeastBusy:
 		return int64(l.Running)
@@ -35,7 +35,7 @@ func (s *Scheduler[W]) load(l *Lane[W], v *policy.Verdict) int64 {
 // A lane that has no time measured yet goes first, for one start, if it has more
 // waiters than its cap. A smaller one is done in a single round whenever it
 // starts, so measuring it would cost more than it gains.
-func (s *Scheduler[W]) backlog(l *Lane[W], v *policy.Verdict) int64 {
+func (s *Scheduler) backlog(l *Lane, v *policy.Verdict) int64 {
 	if !v.Measured && l.Running == 0 && l.Waiting > v.Limit {
 		return math.MaxInt64
 	}

@@ -20,11 +20,11 @@ func BenchmarkChoice(b *testing.B) {
 	}{{"LongestQueue", sched.LongestQueue}, {"FinishSoonest", sched.FinishSoonest}} {
 		for hosts := 10; hosts <= 100_000; hosts *= 10 {
 			b.Run(fmt.Sprintf("%s/hosts=%d", order.name, hosts), func(b *testing.B) {
-				s := sched.New[int](sched.Config{Config: policy.Config{Global: 20, PerHost: 4}, Order: order.Order})
+				s := sched.New(sched.Config{Config: policy.Config{Global: 20, PerHost: 4}, Order: order.Order})
 				keys := make([]string, 2*hosts)
 				for i := range keys {
 					keys[i] = fmt.Sprint(i / 2)
-					s.Enqueue(s.Lane(0, keys[i]), new(sched.Ticket[int]), 0, s.Arrive(1))
+					s.Enqueue(s.Lane(0, keys[i]), new(sched.Ticket), 0, s.Arrive(1))
 				}
 				rng, mark := rand.New(rand.NewPCG(1, 1)), new(policy.Mark)
 				for b.Loop() {

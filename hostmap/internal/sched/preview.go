@@ -8,8 +8,8 @@ import (
 )
 
 // A Turn is a start that is yet to be made.
-type Turn[W any] struct {
-	Lane *Lane[W]
+type Turn struct {
+	Lane *Lane
 	Cost int
 }
 
@@ -18,10 +18,10 @@ type Turn[W any] struct {
 //
 // It goes on past the level's room, for a caller who may have to pass over some
 // hosts. From there on, a lane that has had a turn gets no more.
-func (s *Scheduler[W]) Preview(level, n int) (turns []Turn[W], more bool) {
+func (s *Scheduler) Preview(level, n int) (turns []Turn, more bool) {
 	// The simplest way to find the order is to take the items, and put them back.
 	type taken struct {
-		ticket     *Ticket[W]
+		ticket     *Ticket
 		item, more int
 		rank       heap.Rank
 	}
@@ -31,15 +31,15 @@ func (s *Scheduler[W]) Preview(level, n int) (turns []Turn[W], more bool) {
 	if len(lv.ready) > 0 {
 		room = s.LevelRoomFor(lv.best())
 	}
-	left := map[*Lane[W]]*policy.Verdict{}
-	verdict := func(l *Lane[W]) *policy.Verdict {
+	left := map[*Lane]*policy.Verdict{}
+	verdict := func(l *Lane) *policy.Verdict {
 		if left[l] == nil {
 			first := s.verdict(l, l.NextCost())
 			left[l] = &first
 		}
 		return left[l]
 	}
-	rankGroup := func(l *Lane[W], started int) {
+	rankGroup := func(l *Lane, started int) {
 		if l.host.tie != nil {
 			gl := l.groupLane()
 			v := verdict(gl)
@@ -56,7 +56,7 @@ func (s *Scheduler[W]) Preview(level, n int) (turns []Turn[W], more bool) {
 		}
 		v, cost := verdict(l), l.NextCost()
 		head := l.queue[0]
-		turns, log = append(turns, Turn[W]{l, cost}), append(log, taken{head.Of, head.Of.item, head.Of.more, head.Rank})
+		turns, log = append(turns, Turn{l, cost}), append(log, taken{head.Of, head.Of.item, head.Of.more, head.Rank})
 		head.Of.take(0)
 		l.Running++
 		v.Starts--

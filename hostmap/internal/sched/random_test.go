@@ -23,13 +23,13 @@ const tick = time.Millisecond
 type script struct {
 	*testing.T
 	rng                        *rand.Rand
-	s                          *sched.Scheduler[int]
-	fleet                      *fleet.Fleet[int]       // if not nil, each start is asked for first
-	finder                     *standstill.Finder[int] // if not nil, all work is HTTP requests
+	s                          *sched.Scheduler
+	fleet                      *fleet.Fleet       // if not nil, each start is asked for first
+	finder                     *standstill.Finder // if not nil, all work is HTTP requests
 	m                          *model
 	keys                       []string
-	tickets                    []*sched.Ticket[int]
-	previewed                  []sched.Turn[int]
+	tickets                    []*sched.Ticket
+	previewed                  []sched.Turn
 	batch                      *batch // the open one
 	features                   bool   // priorities, rules, pauses and time
 	starts, refusals, borrowed int
@@ -79,7 +79,7 @@ func runScript(t *testing.T, mode string, seed uint64) *script {
 	if grouped {
 		cfg.GroupRule = x.rule()
 	}
-	x.s, x.m = sched.New[int](cfg), newModel(cfg)
+	x.s, x.m = sched.New(cfg), newModel(cfg)
 	if grouped {
 		x.formGroups()
 		events = append(events, x.setGroupRule, x.pauseGroup, x.resumeGroup, x.previewFar)
@@ -146,7 +146,7 @@ func (x *script) enqueue(level int, keys []string) {
 		priority = x.rng.IntN(3) - 1
 	}
 	seq, links, ids := x.s.Arrive(len(keys)), make([]int, len(keys)), map[string]int{}
-	x.s.BeginIntake(level, seq, make(sched.Space[int], 0, len(keys)))
+	x.s.BeginIntake(level, seq, make(sched.Space, 0, len(keys)))
 	for first, key := range keys {
 		if _, done := ids[key]; done {
 			continue
@@ -157,8 +157,8 @@ func (x *script) enqueue(level int, keys []string) {
 				links[last], last, n = i, i, n+1
 			}
 		}
-		t := &sched.Ticket[int]{Owner: len(x.tickets), Cost: cost}
-		ids[key], x.tickets = t.Owner, append(x.tickets, t)
+		t := &sched.Ticket{Owner: len(x.tickets), Cost: cost}
+		ids[key], x.tickets = t.Owner.(int), append(x.tickets, t)
 		t.Chain(first, n, &links)
 		x.s.Enqueue(x.lane(level, key), t, priority, seq)
 		if x.fleet == nil && x.s.Next() != nil {
@@ -313,19 +313,19 @@ func (x *script) dispatch() {
 	}
 }
 
-func (x *script) start(lane *sched.Lane[int], want item) {
+func (x *script) start(lane *sched.Lane, want item) {
 	if len(x.previewed) > 0 {
-		if x.previewed[0] != (sched.Turn[int]{Lane: lane, Cost: want.cost}) {
+		if x.previewed[0] != (sched.Turn{Lane: lane, Cost: want.cost}) {
 			x.Fatalf("%+v started, and Preview said %+v", want, x.previewed[0])
 		}
 		x.previewed = x.previewed[1:]
 	}
 	t, i := x.s.Pop(lane)
 	if x.m.down(want.key) {
-		want = x.m.try(want, t.Owner, i)
+		want = x.m.try(want, t.Owner.(int), i)
 	}
-	if t.Owner != want.ticket || i != want.index {
-		x.Fatalf("started item %d of ticket %d, want %+v", i, t.Owner, want)
+	if t.Owner.(int) != want.ticket || i != want.index {
+		x.Fatalf("started item %d of ticket %d, want %+v", i, t.Owner.(int), want)
 	}
 	x.s.Start(lane, want.cost, x.m.start(want))
 	x.starts++

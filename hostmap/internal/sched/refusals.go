@@ -3,7 +3,7 @@ package sched
 import "cmp"
 
 // noteRefusing has NextRefusal look at a lane whose verdict is a refusal.
-func (s *Scheduler[W]) noteRefusing(l *Lane[W]) {
+func (s *Scheduler) noteRefusing(l *Lane) {
 	if !l.refusing {
 		l.refusing, s.refusing = true, append(s.refusing, l)
 	}
@@ -11,7 +11,7 @@ func (s *Scheduler[W]) noteRefusing(l *Lane[W]) {
 
 // NextRefusal returns a ticket whose key or group refuses it, and why, or nil. The
 // caller must withdraw it.
-func (s *Scheduler[W]) NextRefusal() (*Ticket[W], error) {
+func (s *Scheduler) NextRefusal() (*Ticket, error) {
 	for len(s.refusing) > 0 {
 		last := len(s.refusing) - 1
 		l := s.refusing[last]
@@ -32,7 +32,7 @@ func (s *Scheduler[W]) NextRefusal() (*Ticket[W], error) {
 }
 
 // refusal returns why the lane's best waiter must be refused, or nil.
-func (s *Scheduler[W]) refusal(l *Lane[W]) error {
+func (s *Scheduler) refusal(l *Lane) error {
 	if l.Waiting == 0 {
 		return nil
 	}
@@ -43,7 +43,7 @@ func (s *Scheduler[W]) refusal(l *Lane[W]) error {
 	return cause
 }
 
-func (s *Scheduler[W]) noteKeysRefusing(gl *Lane[W]) {
+func (s *Scheduler) noteKeysRefusing(gl *Lane) {
 	for h := gl.host.tie.next; h != gl.host; h = h.tie.next {
 		for l := range h.lanes {
 			if l.level == gl.level && l.Waiting > 0 {

@@ -24,7 +24,7 @@ type Config struct {
 	GroupRule policy.Rule
 }
 
-// A Scheduler queues tickets that belong to owners of type W.
+// A Scheduler queues tickets, and chooses which starts next.
 //
 // Between calls:
 //   - a lane is in its level's ready heap exactly if it has a waiter and is open,
@@ -33,16 +33,16 @@ type Config struct {
 //   - a host with a time to come has an alarm, at that time or before it;
 //   - a host is in hosts exactly if it is in use or in the cache;
 //   - a level's counts are the sums of its lanes' counts.
-type Scheduler[W any] struct {
+type Scheduler struct {
 	maxTasks                int
 	order                   Order
 	settings, groupSettings policy.Settings
 
-	levels                    []*level[W]
+	levels                    []*level
 	firstTouched, lastTouched int
-	hosts, groups             table[W]
-	refusing                  []*Lane[W] // see NextRefusal
-	alarms                    heap.Heap[*host[W]]
+	hosts, groups             table
+	refusing                  []*Lane // see NextRefusal
+	alarms                    heap.Heap[*host]
 	now                       policy.Time
 	nextSeq                   int64
 	listener                  func(News)    // may be nil
@@ -51,42 +51,42 @@ type Scheduler[W any] struct {
 }
 
 // A level is one set of counts under the full caps.
-type level[W any] struct {
+type level struct {
 	Counts
 	number      int
 	lent, aside int // of the running slots; those that are set aside do not count against the cap
-	ready       heap.Heap[*Lane[W]]
+	ready       heap.Heap[*Lane]
 	incomplete  []int64 // intakes whose tickets are still being queued
 
-	asleep     heap.Heap[*Lane[W]] // lanes that time may open, by that time
-	bestAsleep heap.Rank           // none of those will wake with a better rank
+	asleep     heap.Heap[*Lane] // lanes that time may open, by that time
+	bestAsleep heap.Rank        // none of those will wake with a better rank
 }
 
 // Counts are the slots that are held and the items that are queued.
 type Counts struct{ Running, Waiting int }
 
 // New returns an empty scheduler.
-func New[W any](c Config) *Scheduler[W] {
+func New(c Config) *Scheduler {
 	c.MeasureHolding = c.Order == FinishSoonest
 	groups := policy.Config{
 		PerHost: cmp.Or(c.GroupRule.Limit, math.MaxInt), Interval: c.GroupRule.Interval, Burst: c.GroupRule.Burst,
 		MaxPause: c.MaxPause,
 	}
-	return &Scheduler[W]{
+	return &Scheduler{
 		maxTasks: c.MaxTasks, order: c.Order, lastTouched: -1,
 		settings: policy.NewSettings(c.Config), groupSettings: policy.NewSettings(groups),
 	}
 }
 
-func (s *Scheduler[W]) level(number int) *level[W] {
+func (s *Scheduler) level(number int) *level {
 	for len(s.levels) <= number {
-		s.levels = append(s.levels, &level[W]{number: len(s.levels)})
+		s.levels = append(s.levels, &level{number: len(s.levels)})
 	}
 	return s.levels[number]
 }
 
 // LevelLimit returns a level's global cap.
-func (s *Scheduler[W]) LevelLimit(number int) int {
+func (s *Scheduler) LevelLimit(number int) int {
 	if number > 0 && s.maxTasks > 0 {
 		return s.maxTasks
 	}
@@ -95,23 +95,23 @@ func (s *Scheduler[W]) LevelLimit(number int) int {
 
 // LevelRoom returns how many more the global cap lets start on a level that has
 // been used.
-func (s *Scheduler[W]) LevelRoom(number int) int {
+func (s *Scheduler) LevelRoom(number int) int {
 	lv := s.levels[number]
 	return s.LevelLimit(number) - (lv.Running - lv.aside)
 }
 
 // SetAside has n more of a level's running slots count against their hosts alone, or
 // fewer if n is negative.
-func (s *Scheduler[W]) SetAside(number, n int) {
+func (s *Scheduler) SetAside(number, n int) {
 	s.levels[number].aside += n
 	s.Touch(number)
 }
 
 // LevelWaiting returns how many items wait on a level that has been used.
-func (s *Scheduler[W]) LevelWaiting(number int) int { return s.levels[number].Waiting }
+func (s *Scheduler) LevelWaiting(number int) int { return s.levels[number].Waiting }
 
 // SetLimits changes each cap for which it is given a positive number.
-func (s *Scheduler[W]) SetLimits(global, perHost int) {
+func (s *Scheduler) SetLimits(global, perHost int) {
 	old := s.settings.Config
 	if global > 0 {
 		s.settings.Global = global
@@ -133,7 +133,7 @@ func (s *Scheduler[W]) SetLimits(global, perHost int) {
 
 // Touch has Next look at a level again. Next looks only at levels where
 // something has happened, so that unused ones cost nothing.
-func (s *Scheduler[W]) Touch(number int) {
+func (s *Scheduler) Touch(number int) {
 	if s.firstTouched > s.lastTouched {
 		s.firstTouched, s.lastTouched = number, number
 		return
@@ -142,10 +142,10 @@ func (s *Scheduler[W]) Touch(number int) {
 }
 
 // Touched reports whether Next or NextRefusal has anything to look at.
-func (s *Scheduler[W]) Touched() bool { return s.firstTouched <= s.lastTouched || len(s.refusing) > 0 }
+func (s *Scheduler) Touched() bool { return s.firstTouched <= s.lastTouched || len(s.refusing) > 0 }
 
 // Next returns the lane whose turn it is, or nil if nothing can start.
-func (s *Scheduler[W]) Next() *Lane[W] {
+func (s *Scheduler) Next() *Lane {
 	for ; s.firstTouched <= s.lastTouched; s.firstTouched++ {
 		lv := s.levels[s.firstTouched]
 		if len(lv.ready) > 0 && s.hasRoom(lv) && !lv.undecided(s.now) {
@@ -156,24 +156,24 @@ func (s *Scheduler[W]) Next() *Lane[W] {
 }
 
 // hasRoom takes a level with a ready lane.
-func (s *Scheduler[W]) hasRoom(lv *level[W]) bool {
+func (s *Scheduler) hasRoom(lv *level) bool {
 	return s.LevelRoom(lv.number) > 0 || lv.lent > 0 && s.LevelRoomFor(lv.best()) > 0
 }
 
 // SkipLevel has Next pass over the level of the lane that it just returned,
 // until that level is touched again.
-func (s *Scheduler[W]) SkipLevel() { s.firstTouched++ }
+func (s *Scheduler) SkipLevel() { s.firstTouched++ }
 
 // CanStart reports whether a newcomer can start without queuing: it has room,
 // and would pass nobody.
-func (s *Scheduler[W]) CanStart(l *Lane[W], cost int) bool {
+func (s *Scheduler) CanStart(l *Lane, cost int) bool {
 	lv := l.level
 	return s.LevelRoom(lv.number) > 0 && len(lv.ready) == 0 && !lv.oversleeps(s.now) &&
 		l.Waiting == 0 && s.hostRoom(l, cost) > 0
 }
 
 // Start takes one of the lane's slots, after CanStart or Pop.
-func (s *Scheduler[W]) Start(l *Lane[W], cost int, m *policy.Mark) {
+func (s *Scheduler) Start(l *Lane, cost int, m *policy.Mark) {
 	l.Running++
 	l.level.Running++
 	if cost > 0 && l.Level() == 0 { // a quota of costs, if one is reported, must know of this one
@@ -192,7 +192,7 @@ func (s *Scheduler[W]) Start(l *Lane[W], cost int, m *policy.Mark) {
 }
 
 // Finish frees one of the lane's slots.
-func (s *Scheduler[W]) Finish(l *Lane[W], m *policy.Mark) {
+func (s *Scheduler) Finish(l *Lane, m *policy.Mark) {
 	if l.Running == 0 {
 		panic("sched: more slots freed than taken")
 	}
@@ -212,7 +212,7 @@ func (s *Scheduler[W]) Finish(l *Lane[W], m *policy.Mark) {
 }
 
 // update restores the invariants after a change to one lane.
-func (s *Scheduler[W]) update(l *Lane[W]) {
+func (s *Scheduler) update(l *Lane) {
 	h := l.host
 	switch {
 	case h.managed != nil:
@@ -231,7 +231,7 @@ func (s *Scheduler[W]) update(l *Lane[W]) {
 
 // rank gives the lane its place in the ready heap, or takes it out. hasRoom
 // says whether its host allows a start now. v is nil for a plain host.
-func (s *Scheduler[W]) rank(l *Lane[W], hasRoom bool, v *policy.Verdict) {
+func (s *Scheduler) rank(l *Lane, hasRoom bool, v *policy.Verdict) {
 	lv := l.level
 	if l.asleep {
 		l.asleep = false
@@ -252,7 +252,7 @@ func (s *Scheduler[W]) rank(l *Lane[W], hasRoom bool, v *policy.Verdict) {
 }
 
 // rankOf takes a lane that wants a turn.
-func (s *Scheduler[W]) rankOf(l *Lane[W], v *policy.Verdict) heap.Rank {
+func (s *Scheduler) rankOf(l *Lane, v *policy.Verdict) heap.Rank {
 	if l.host.isGroup {
 		return (*l.host.members(l.level))[0].Rank
 	}

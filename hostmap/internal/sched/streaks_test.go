@@ -149,7 +149,7 @@ func (x *script) refuse() {
 		if p := (place{t.Lane().Level(), t.Lane().Key()}); !x.m.refuses(item{place: p}) {
 			x.Fatalf("%v was refused", p)
 		}
-		x.withdrawTicket(t.Owner)
+		x.withdrawTicket(t.Owner.(int))
 		x.refusals++
 	}
 	if n := count(x.m.waiting, x.m.refuses); n > 0 {

@@ -13,11 +13,11 @@ import (
 // LongKey is never cached, so its host is made anew each time it falls idle.
 var LongKey = strings.Repeat("b", maxCachedKey+1)
 
-func globalCap(global int) *Scheduler[int] {
-	return New[int](Config{Config: policy.Config{Global: global, PerHost: 1}})
+func globalCap(global int) *Scheduler {
+	return New(Config{Config: policy.Config{Global: global, PerHost: 1}})
 }
 
-func use(s *Scheduler[int], key string) {
+func use(s *Scheduler, key string) {
 	lane := s.Lane(0, key)
 	s.Start(lane, 1, new(policy.Mark))
 	s.Finish(lane, new(policy.Mark))
@@ -25,9 +25,9 @@ func use(s *Scheduler[int], key string) {
 
 func TestIdleHostsAreForgotten(t *testing.T) {
 	const hosts = 20_000
-	s := New[int](Config{Config: policy.Config{Global: 1, PerHost: 1, Interval: time.Second}})
+	s := New(Config{Config: policy.Config{Global: 1, PerHost: 1, Interval: time.Second}})
 	for i := range hosts {
-		s.Enqueue(s.Lane(0, strconv.Itoa(i)), new(Ticket[int]), 0, s.Arrive(1))
+		s.Enqueue(s.Lane(0, strconv.Itoa(i)), new(Ticket), 0, s.Arrive(1))
 		s.Change(Target{Name: "paused" + strconv.Itoa(i)}, func(h *policy.Host, now policy.Time) { h.Pause(now, time.Minute) })
 	}
 	for lane := s.Next(); lane != nil; lane = s.Next() {
@@ -83,7 +83,7 @@ func TestKeyIsCopied(t *testing.T) {
 
 func TestDeepNestingLeavesNothingToWalk(t *testing.T) {
 	s := globalCap(1)
-	var nested []*Lane[int]
+	var nested []*Lane
 	for level := 1000; level >= 0; level-- {
 		nested = append(nested, s.Lane(level, "a"))
 		s.Start(nested[len(nested)-1], 1, new(policy.Mark))
@@ -112,7 +112,7 @@ func TestFinishWithoutStartPanics(t *testing.T) {
 }
 
 func TestIdleGroupsAreForgotten(t *testing.T) {
-	s := New[int](Config{Config: policy.Config{Global: 1, PerHost: 1}, GroupRule: policy.Rule{Interval: time.Second}})
+	s := New(Config{Config: policy.Config{Global: 1, PerHost: 1}, GroupRule: policy.Rule{Interval: time.Second}})
 	for i := range 10 * cacheSize {
 		lane := s.LaneIn(i%5, strconv.Itoa(i), strconv.Itoa(i))
 		s.Start(lane, 1, new(policy.Mark))
@@ -127,7 +127,7 @@ func TestIdleGroupsAreForgotten(t *testing.T) {
 
 // A word more would put either into the allocator's next size class.
 func TestHostsStaySmall(t *testing.T) {
-	if plain, more := unsafe.Sizeof(host[int]{}), unsafe.Sizeof(managed[int]{}); plain > 128 || more > 80 {
+	if plain, more := unsafe.Sizeof(host{}), unsafe.Sizeof(managed{}); plain > 128 || more > 80 {
 		t.Errorf("a host takes %d bytes, and %d more if it is managed", plain, more)
 	}
 }

@@ -10,14 +10,14 @@ import (
 // Each Pop moves one of the newest tickets to another part of the heap.
 func TestPlaceIsFoundInAQueueOfAnyLength(t *testing.T) {
 	const n = 3000
-	s := New[int](Config{Config: policy.Config{Global: 1, PerHost: 1}})
+	s := New(Config{Config: policy.Config{Global: 1, PerHost: 1}})
 	l := s.Lane(0, "a")
 	for i := range n {
-		s.Enqueue(l, &Ticket[int]{Owner: i}, 0, s.Arrive(1))
+		s.Enqueue(l, &Ticket{Owner: i}, 0, s.Arrive(1))
 	}
 	for first := range n - 10 {
 		found, _ := l.near(0.625)
-		if got := float64(found.Owner-first) / float64(n-1-first); math.Abs(got-0.625) > 0.3 {
+		if got := float64(found.Owner.(int)-first) / float64(n-1-first); math.Abs(got-0.625) > 0.3 {
 			t.Fatalf("among %d tickets, found the one at %.2f", n-first, got)
 		}
 		s.Pop(l)

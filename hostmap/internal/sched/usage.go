@@ -24,7 +24,7 @@ func (u *Usage) add(level int, c Counts) {
 }
 
 // Usage returns the totals.
-func (s *Scheduler[W]) Usage() Usage {
+func (s *Scheduler) Usage() Usage {
 	u := Usage{Limit: s.settings.Global}
 	for _, lv := range s.levels {
 		u.add(lv.number, lv.Counts)
@@ -34,16 +34,16 @@ func (s *Scheduler[W]) Usage() Usage {
 
 // Hosts yields each host that is in use at now, which may lie after the last
 // Advance. It changes nothing.
-func (s *Scheduler[W]) Hosts(now policy.Time) iter.Seq2[string, Usage] {
+func (s *Scheduler) Hosts(now policy.Time) iter.Seq2[string, Usage] {
 	return s.usages(&s.hosts, now)
 }
 
 // Groups is Hosts for groups. One with no cap has a Limit of zero.
-func (s *Scheduler[W]) Groups(now policy.Time) iter.Seq2[string, Usage] {
+func (s *Scheduler) Groups(now policy.Time) iter.Seq2[string, Usage] {
 	return s.usages(&s.groups, now)
 }
 
-func (s *Scheduler[W]) usages(t *table[W], now policy.Time) iter.Seq2[string, Usage] {
+func (s *Scheduler) usages(t *table, now policy.Time) iter.Seq2[string, Usage] {
 	return func(yield func(string, Usage) bool) {
 		for key, h := range t.byKey {
 			m := h.managed

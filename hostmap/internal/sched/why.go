@@ -9,7 +9,7 @@ import (
 
 // Why returns what holds back a start of this cost on a lane, as things stand at now,
 // which may lie after the last Advance. It is no wait if only a fleet could.
-func (s *Scheduler[W]) Why(l *Lane[W], now policy.Time, cost int) policy.Wait {
+func (s *Scheduler) Why(l *Lane, now policy.Time, cost int) policy.Wait {
 	w := s.verdictAt(l.host, now, l.describe(cost)).Wait
 	if l.host.linked() != nil {
 		gl := l.groupLane()
@@ -26,7 +26,7 @@ func (s *Scheduler[W]) Why(l *Lane[W], now policy.Time, cost int) policy.Wait {
 
 // whyFirst returns why a host's outermost waiter waits. A group may hold back only the
 // waiters of a deeper level, so it gives the outermost level's reason that it has.
-func (s *Scheduler[W]) whyFirst(h *host[W], now policy.Time) (w policy.Wait) {
+func (s *Scheduler) whyFirst(h *host, now policy.Time) (w policy.Wait) {
 	outermost := math.MaxInt
 	for l := range h.lanes {
 		if l.Waiting == 0 || l.Level() > outermost {
@@ -41,7 +41,7 @@ func (s *Scheduler[W]) whyFirst(h *host[W], now policy.Time) (w policy.Wait) {
 }
 
 // requests describes the host's lane on level 0, which it may not have.
-func (h *host[W]) requests() policy.Demand {
+func (h *host) requests() policy.Demand {
 	for l := range h.lanes {
 		if l.Level() == 0 {
 			return l.describe(l.NextCost())
@@ -51,7 +51,7 @@ func (h *host[W]) requests() policy.Demand {
 }
 
 // firstWaiting returns the outermost of the host's lanes on which work waits, or nil.
-func (h *host[W]) firstWaiting() (first *Lane[W]) {
+func (h *host) firstWaiting() (first *Lane) {
 	for l := range h.lanes {
 		if l.Waiting > 0 && (first == nil || l.Level() < first.Level()) {
 			first = l
@@ -70,9 +70,9 @@ type News struct {
 }
 
 // Listen has tell called with all news, during the event that brings it.
-func (s *Scheduler[W]) Listen(tell func(News)) { s.listener = tell }
+func (s *Scheduler) Listen(tell func(News)) { s.listener = tell }
 
-func (s *Scheduler[W]) tellNews(h *host[W]) {
+func (s *Scheduler) tellNews(h *host) {
 	d := h.requests()
 	first := h.firstWaiting()
 	if first != nil {

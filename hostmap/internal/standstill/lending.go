@@ -17,18 +17,18 @@ import (
 // order. So a piped upload may be waiting for any other request, and any other for it.
 
 // lending is the Finder's record of who lends, and who may borrow.
-type lending[W any] struct {
-	lenders map[Request]*Holder[W]
+type lending struct {
+	lenders map[Request]*Holder
 	// offers has each cap's lenders at the last look: the earliest hand-over of each kind.
-	offers map[sched.Cap[W]]map[activity.Kind]int64
+	offers map[sched.Cap]map[activity.Kind]int64
 
 	// waiters is in order of arrival. It may still have some that have left the queue.
-	waiters []Waiter[W]
+	waiters []Waiter
 }
 
 // A Waiter is a caller of Acquire that has been queued.
-type Waiter[W any] struct {
-	Ticket   *sched.Ticket[W]
+type Waiter struct {
+	Ticket   *sched.Ticket
 	Seq      int64 // its place in the order of arrival
 	Priority int
 	Kind     activity.Kind // of an HTTP request
@@ -36,15 +36,15 @@ type Waiter[W any] struct {
 	borrower bool
 }
 
-func (w Waiter[W]) left() bool { return w.Ticket.Lane() == nil }
+func (w Waiter) left() bool { return w.Ticket.Lane() == nil }
 
 // Queued records a waiter, which may at once become a borrower.
-func (f *Finder[W]) Queued(w Waiter[W]) {
+func (f *Finder) Queued(w Waiter) {
 	if f.requests == 0 && w.Kind == (activity.Kind{}) { // so no lender can be waiting for it
 		return
 	}
 	if len(f.waiters) > 2*f.sched.LevelWaiting(0) {
-		f.waiters = slices.DeleteFunc(f.waiters, Waiter[W].left)
+		f.waiters = slices.DeleteFunc(f.waiters, Waiter.left)
 	}
 	f.waiters = append(f.waiters, w)
 	if len(f.lenders) > 0 {
@@ -54,7 +54,7 @@ func (f *Finder[W]) Queued(w Waiter[W]) {
 
 // lendIfStill has a cap's holders lend their slots if they have all been idle for
 // long enough, and may all be waiting for work that waits for them.
-func (f *Finder[W]) lendIfStill(c *blockedCap[W], actions []Action[W]) []Action[W] {
+func (f *Finder) lendIfStill(c *blockedCap, actions []Action) []Action {
 	still, first := lendAfter, c.holders[0]
 	for _, h := range c.holders {
 		if !h.mayMakeRoom() {
@@ -75,7 +75,7 @@ func (f *Finder[W]) lendIfStill(c *blockedCap[W], actions []Action[W]) []Action[
 	before := len(actions)
 	for _, h := range c.holders {
 		if f.lend(h, c.Cap) {
-			actions = append(actions, Action[W]{Kind: Lend, Holder: h})
+			actions = append(actions, Action{Kind: Lend, Holder: h})
 		}
 	}
 	if f.journal != nil && len(actions) > before {
@@ -85,14 +85,14 @@ func (f *Finder[W]) lendIfStill(c *blockedCap[W], actions []Action[W]) []Action[
 }
 
 // mayBeWanted reports whether the caller of an idle request may be waiting for w.
-func (w Waiter[W]) mayBeWanted(by activity.Kind, handedOver int64) bool {
+func (w Waiter) mayBeWanted(by activity.Kind, handedOver int64) bool {
 	return w.Seq >= handedOver || w.Kind.Piped != by.Piped
 }
 
 // mayAllWait reports whether each of the cap's holders may be waiting for some work that
 // waits for this cap, and for no narrower one.
-func (f *Finder[W]) mayAllWait(c *blockedCap[W]) bool {
-	newest := map[bool]Waiter[W]{} // by whether it is piped
+func (f *Finder) mayAllWait(c *blockedCap) bool {
+	newest := map[bool]Waiter{} // by whether it is piped
 	for _, w := range slices.Backward(f.waiters) {
 		_, found := newest[w.Kind.Piped]
 		if !found && !w.left() && f.waitsFor(w.Ticket.Lane(), c.Cap) {
@@ -111,7 +111,7 @@ func (f *Finder[W]) mayAllWait(c *blockedCap[W]) bool {
 	return true
 }
 
-func (f *Finder[W]) waitsFor(l *sched.Lane[W], c sched.Cap[W]) bool {
+func (f *Finder) waitsFor(l *sched.Lane, c sched.Cap) bool {
 	for own := range l.Caps() {
 		if own == c {
 			return true
@@ -124,7 +124,7 @@ func (f *Finder[W]) waitsFor(l *sched.Lane[W], c sched.Cap[W]) bool {
 }
 
 // lend reports whether the holder has just become a lender.
-func (f *Finder[W]) lend(h *Holder[W], c sched.Cap[W]) bool {
+func (f *Finder) lend(h *Holder, c sched.Cap) bool {
 	if h.lent {
 		if c.Lane == nil || c.Lane.IsGroup() && h.lendsTo.Lane != nil {
 			h.lendsTo = c
@@ -135,7 +135,7 @@ func (f *Finder[W]) lend(h *Holder[W], c sched.Cap[W]) bool {
 		return false
 	}
 	if f.lenders == nil {
-		f.lenders = map[Request]*Holder[W]{}
+		f.lenders = map[Request]*Holder{}
 	}
 	f.lenders[h.Request], h.lent, h.lendsTo = h, true, c
 	f.sched.Lend(h.Lane, 1)
@@ -143,7 +143,7 @@ func (f *Finder[W]) lend(h *Holder[W], c sched.Cap[W]) bool {
 }
 
 // Reclaim has a request's slot count again, if it is lent.
-func (f *Finder[W]) Reclaim(r Request) {
+func (f *Finder) Reclaim(r Request) {
 	h := f.lenders[r]
 	if h == nil {
 		return
@@ -157,11 +157,11 @@ func (f *Finder[W]) Reclaim(r Request) {
 }
 
 // chooseBorrowers decides afresh which waiters may borrow.
-func (f *Finder[W]) chooseBorrowers() {
+func (f *Finder) chooseBorrowers() {
 	if len(f.lenders) == 0 && len(f.offers) == 0 {
 		return
 	}
-	f.offers = map[sched.Cap[W]]map[activity.Kind]int64{}
+	f.offers = map[sched.Cap]map[activity.Kind]int64{}
 	for _, h := range f.lenders {
 		if f.offers[h.lendsTo] == nil {
 			f.offers[h.lendsTo] = map[activity.Kind]int64{}
@@ -171,7 +171,7 @@ func (f *Finder[W]) chooseBorrowers() {
 			f.offers[h.lendsTo][h.Kind] = h.state.HandedOver
 		}
 	}
-	f.waiters = slices.DeleteFunc(f.waiters, Waiter[W].left)
+	f.waiters = slices.DeleteFunc(f.waiters, Waiter.left)
 	for i := range f.waiters {
 		f.classify(&f.waiters[i])
 	}
@@ -182,7 +182,7 @@ func (f *Finder[W]) chooseBorrowers() {
 //
 // A request with another method than that lender's is preferred. It is likely to be the
 // upload that ends a download, and not one more download that will be held open.
-func (f *Finder[W]) classify(w *Waiter[W]) {
+func (f *Finder) classify(w *Waiter) {
 	wasBorrower, preferred := w.borrower, false
 	w.borrower = false
 	for c := range w.Ticket.Lane().Caps() {

@@ -9,21 +9,21 @@ import (
 
 // failIfSilent fails the requests that have kept a cap full and silent for too long
 // while work waited. If the cap is one of tasks, those are the tasks' requests.
-func (f *Finder[W]) failIfSilent(c *blockedCap[W], actions []Action[W]) []Action[W] {
+func (f *Finder) failIfSilent(c *blockedCap, actions []Action) []Action {
 	now := f.sched.Now()
-	if slices.ContainsFunc(c.holders, func(h *Holder[W]) bool { return now-max(h.blockingSince, h.lastRequest) < failAfter }) {
+	if slices.ContainsFunc(c.holders, func(h *Holder) bool { return now-max(h.blockingSince, h.lastRequest) < failAfter }) {
 		return actions
 	}
 	behind := c.holders
 	if c.Level > 0 {
 		behind = f.requestsOf(c.holders)
 	}
-	if slices.ContainsFunc(behind, func(h *Holder[W]) bool { return h.Request != nil && h.state.Still < failAfter }) {
+	if slices.ContainsFunc(behind, func(h *Holder) bool { return h.Request != nil && h.state.Still < failAfter }) {
 		return actions
 	}
 	for _, h := range behind {
 		if h.Request != nil && !h.state.Spared && !h.state.Idle && !h.ending {
-			h.ending, actions = true, append(actions, Action[W]{Kind: Fail, Holder: h, Silent: h.state.Still})
+			h.ending, actions = true, append(actions, Action{Kind: Fail, Holder: h, Silent: h.state.Still})
 			// The host must stay muted until its next request has been silent for as long.
 			f.sched.Change(sched.Target{Name: h.Lane.Key()}, func(host *policy.Host, now policy.Time) { host.Mute(now, 2*failAfter) })
 		}
@@ -33,8 +33,8 @@ func (f *Finder[W]) failIfSilent(c *blockedCap[W], actions []Action[W]) []Action
 
 // requestsOf returns the running requests of some tasks. A request that was sent
 // without its task's context is taken to be that of an older task with the same key.
-func (f *Finder[W]) requestsOf(tasks []*Holder[W]) (requests []*Holder[W]) {
-	among, oldest := map[*Holder[W]]bool{}, map[string]uint64{}
+func (f *Finder) requestsOf(tasks []*Holder) (requests []*Holder) {
+	among, oldest := map[*Holder]bool{}, map[string]uint64{}
 	for _, task := range slices.Backward(tasks) {
 		among[task], oldest[task.Lane.Key()] = true, task.number
 	}

@@ -46,8 +46,8 @@ type Request interface {
 
 // A Holder is the record of one running slot. Its owner fills in the exported fields,
 // and then calls Started.
-type Holder[W any] struct {
-	Lane   *sched.Lane[W]
+type Holder struct {
+	Lane   *sched.Lane
 	Origin *journal.Origin // nil without a logger
 
 	// These describe an HTTP request. Request is nil for other work.
@@ -60,7 +60,7 @@ type Holder[W any] struct {
 
 	number     uint64 // in the order of starts; zero once it has finished
 	index      int    // in Finder.holders
-	task       *Holder[W]
+	task       *Holder
 	taskNumber uint64 // tells that task from a later user of its record
 
 	started       policy.Time
@@ -69,14 +69,14 @@ type Holder[W any] struct {
 	named, ending bool        // in the log; by an Action
 
 	state   activity.State // at the last look
-	lendsTo sched.Cap[W]   // the widest cap for which it is lent
+	lendsTo sched.Cap      // the widest cap for which it is lent
 	lent    bool
 }
 
 // An Action is a decision about one holder, which the Finder's owner must carry out.
-type Action[W any] struct {
+type Action struct {
 	Kind   ActionKind
-	Holder *Holder[W]
+	Holder *Holder
 	Silent time.Duration // for Fail
 }
 
@@ -91,29 +91,29 @@ const (
 )
 
 // A Fleet says which caps are full because of other processes.
-type Fleet[W any] interface{ Blocks(sched.Cap[W]) bool }
+type Fleet interface{ Blocks(sched.Cap) bool }
 
 // A Finder watches the slots of one scheduler.
-type Finder[W any] struct {
-	sched   *sched.Scheduler[W]
-	fleet   Fleet[W]            // may be nil
-	journal *journal.Journal[W] // may be nil
+type Finder struct {
+	sched   *sched.Scheduler
+	fleet   Fleet            // may be nil
+	journal *journal.Journal // may be nil
 
-	holders  []*Holder[W]
+	holders  []*Holder
 	requests int // among the holders
 	starts   uint64
 	nextLook policy.Time
 
-	lending[W]
+	lending
 }
 
 // New returns a finder for s. The fleet and the journal may be nil.
-func New[W any](s *sched.Scheduler[W], f Fleet[W], j *journal.Journal[W]) *Finder[W] {
-	return &Finder[W]{sched: s, fleet: f, journal: j, nextLook: policy.Never}
+func New(s *sched.Scheduler, f Fleet, j *journal.Journal) *Finder {
+	return &Finder{sched: s, fleet: f, journal: j, nextLook: policy.Never}
 }
 
 // Started records a slot. task is the running task that asked for it, or nil.
-func (f *Finder[W]) Started(h, task *Holder[W]) {
+func (f *Finder) Started(h, task *Holder) {
 	f.starts++
 	h.number, h.index, h.started, h.blockingSince = f.starts, len(f.holders), f.sched.Now(), policy.Never
 	f.holders = append(f.holders, h)
@@ -126,7 +126,7 @@ func (f *Finder[W]) Started(h, task *Holder[W]) {
 }
 
 // Finished forgets a slot, before the scheduler does.
-func (f *Finder[W]) Finished(h *Holder[W]) {
+func (f *Finder) Finished(h *Holder) {
 	if h.Request != nil {
 		f.requests--
 		f.Reclaim(h.Request)
@@ -141,7 +141,7 @@ func (f *Finder[W]) Finished(h *Holder[W]) {
 }
 
 // runningTask returns the task that asked for the slot, if that still runs.
-func (h *Holder[W]) runningTask() *Holder[W] {
+func (h *Holder) runningTask() *Holder {
 	if h.task == nil || h.task.number != h.taskNumber {
 		return nil
 	}
@@ -150,15 +150,15 @@ func (h *Holder[W]) runningTask() *Holder[W] {
 
 // Timed reports whether the next event needs the time. Without a logger, only HTTP
 // requests give a look anything to find.
-func (f *Finder[W]) Timed() bool { return f.requests > 0 || f.waiters != nil || f.journal != nil }
+func (f *Finder) Timed() bool { return f.requests > 0 || f.waiters != nil || f.journal != nil }
 
 // NextAlarm returns when Look must be called, or Never.
-func (f *Finder[W]) NextAlarm() policy.Time { return f.nextLook }
+func (f *Finder) NextAlarm() policy.Time { return f.nextLook }
 
 // Watch ends an event that read the time. It sets the alarm while there can be a
 // standstill. An alarm that is no longer needed is left to ring, which saves moving a
 // timer for each waiter.
-func (f *Finder[W]) Watch() {
+func (f *Finder) Watch() {
 	if f.waiters != nil && f.sched.LevelWaiting(0) == 0 {
 		f.waiters = nil
 	}
@@ -172,19 +172,19 @@ func (f *Finder[W]) Watch() {
 
 // worthLooking is always true for requests in a fleet, where the waiter may be in
 // another process.
-func (f *Finder[W]) worthLooking() bool {
+func (f *Finder) worthLooking() bool {
 	u := f.sched.Usage()
 	return u.Top.Waiting+u.Deeper.Waiting > 0 || f.fleet != nil && f.requests > 0
 }
 
 // A blockedCap is a cap for whose slots work waits, and their holders, oldest first.
-type blockedCap[W any] struct {
-	sched.Cap[W]
-	holders []*Holder[W]
+type blockedCap struct {
+	sched.Cap
+	holders []*Holder
 }
 
 // Look finds the standstills, and returns what must be done about them.
-func (f *Finder[W]) Look() (actions []Action[W]) {
+func (f *Finder) Look() (actions []Action) {
 	now := f.sched.Now()
 	f.nextLook = policy.Never
 	if f.worthLooking() {
@@ -199,7 +199,7 @@ func (f *Finder[W]) Look() (actions []Action[W]) {
 	for _, h := range f.holders {
 		wanted := h.blockingSince != policy.Never || f.fleet != nil
 		if wanted && h.mayMakeRoom() && h.state.Still >= evictAfter {
-			h.ending, actions = true, append(actions, Action[W]{Kind: Evict, Holder: h})
+			h.ending, actions = true, append(actions, Action{Kind: Evict, Holder: h})
 		}
 	}
 	f.chooseBorrowers()
@@ -207,9 +207,9 @@ func (f *Finder[W]) Look() (actions []Action[W]) {
 }
 
 // blockedCaps also brings each holder's state and blockingSince up to date.
-func (f *Finder[W]) blockedCaps() (caps []*blockedCap[W]) {
-	seen := map[sched.Cap[W]]*blockedCap[W]{} // nil for a cap that blocks nothing
-	oldestFirst := slices.SortedFunc(slices.Values(f.holders), func(a, b *Holder[W]) int { return cmp.Compare(a.number, b.number) })
+func (f *Finder) blockedCaps() (caps []*blockedCap) {
+	seen := map[sched.Cap]*blockedCap{} // nil for a cap that blocks nothing
+	oldestFirst := slices.SortedFunc(slices.Values(f.holders), func(a, b *Holder) int { return cmp.Compare(a.number, b.number) })
 	for _, h := range oldestFirst {
 		if h.Request != nil {
 			h.state = h.Request.State()
@@ -219,7 +219,7 @@ func (f *Finder[W]) blockedCaps() (caps []*blockedCap[W]) {
 		for c := range h.Lane.Caps() {
 			blocked, known := seen[c]
 			if !known && f.blocks(c) {
-				blocked = &blockedCap[W]{Cap: c}
+				blocked = &blockedCap{Cap: c}
 				caps = append(caps, blocked)
 			}
 			seen[c] = blocked
@@ -231,21 +231,21 @@ func (f *Finder[W]) blockedCaps() (caps []*blockedCap[W]) {
 	return caps
 }
 
-func (f *Finder[W]) blocks(c sched.Cap[W]) bool {
+func (f *Finder) blocks(c sched.Cap) bool {
 	return f.sched.Blocks(c) || f.fleet != nil && f.fleet.Blocks(c)
 }
 
 // mayMakeRoom reports whether the holder is a request that waits for its own caller.
-func (h *Holder[W]) mayMakeRoom() bool { return h.state.Idle && !h.Strict && !h.ending }
+func (h *Holder) mayMakeRoom() bool { return h.state.Idle && !h.Strict && !h.ending }
 
 // warnIfOld names a cap's slots in the log if they are all old. A slot that is freed is
 // taken again at once, so none of them has been freed for as long.
-func (f *Finder[W]) warnIfOld(c *blockedCap[W]) {
+func (f *Finder) warnIfOld(c *blockedCap) {
 	now := f.sched.Now()
 	if f.journal == nil || now-c.holders[len(c.holders)-1].started < warnAfter {
 		return
 	}
-	i := slices.IndexFunc(c.holders, func(h *Holder[W]) bool { return !h.named && !h.Origin.Quiet(now) })
+	i := slices.IndexFunc(c.holders, func(h *Holder) bool { return !h.named && !h.Origin.Quiet(now) })
 	// If the log has no room for the line, a later look will find the slots again.
 	if i >= 0 && f.journal.AddStuck(f.describe(c, c.holders[i])) {
 		for _, h := range c.holders {
@@ -256,7 +256,7 @@ func (f *Finder[W]) warnIfOld(c *blockedCap[W]) {
 }
 
 // describe returns what the log says of a cap's slots, of which it names one.
-func (f *Finder[W]) describe(c *blockedCap[W], named *Holder[W]) *journal.Slots {
+func (f *Finder) describe(c *blockedCap, named *Holder) *journal.Slots {
 	const maxHosts = 8
 	s := &journal.Slots{Tasks: c.Level > 0, Count: len(c.holders), Held: f.sched.Now() - named.started, Origin: named.Origin}
 	for _, h := range c.holders {
