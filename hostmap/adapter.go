@@ -29,14 +29,14 @@ func (c adapter) Join(resumed func(admit.Target)) {
 	c.coordinator.Join(c.member)
 }
 
-func (c adapter) Exchange(requests []fleet.Request, room map[int]int) []admit.Answer {
+func (c adapter) Exchange(requests []fleet.Request, room map[int]int) []admit.Reply {
 	b := Batch{From: c.member, Requests: make([]LeaseRequest, len(requests)), Room: maps.Clone(room)}
 	for i, r := range requests {
 		b.Requests[i] = LeaseRequest{r.Key, r.Level, r.Limit, r.Interval, r.Burst, r.Cost, r.Group, Rule(r.GroupRule)}
 	}
-	answers := make([]admit.Answer, 0, len(requests))
+	answers := make([]admit.Reply, 0, len(requests))
 	for _, r := range c.coordinator.Exchange(b) {
-		answers = append(answers, admit.Answer{Lease: r.Release, SetAside: r.SetAside, Others: r.Others, Denial: fleet.Denial{
+		answers = append(answers, admit.Reply{Lease: r.Release, SetAside: r.SetAside, Others: r.Others, Denial: fleet.Denial{
 			RetryIn: r.RetryIn, Paused: r.Paused, FleetFull: r.FleetFull, GroupFull: r.GroupFull,
 			Err: r.Err, MaxWait: r.MaxWait, Refuse: r.Refuse,
 		}})

@@ -13,9 +13,9 @@ import (
 // Nothing that is running is interrupted. A steady flow of urgent work can starve
 // the rest.
 func WithPriority(ctx context.Context, p int) context.Context {
-	terms := admit.TermsOf(ctx)
-	terms.Priority = p
-	return admit.WithTerms(ctx, terms)
+	options := admit.OptionsOf(ctx)
+	options.Priority = p
+	return admit.WithOptions(ctx, options)
 }
 
 // WithCost makes some work count for more than other work against a host's rate.
@@ -28,7 +28,7 @@ func WithPriority(ctx context.Context, p int) context.Context {
 // cheap ones cannot starve a costly one. Work that costs more than Burst waits for
 // a full bucket, and later work waits until the excess has been earned back.
 func WithCost(ctx context.Context, n int) context.Context {
-	terms := admit.TermsOf(ctx)
-	terms.Cost = n
-	return admit.WithTerms(ctx, terms)
+	options := admit.OptionsOf(ctx)
+	options.Cost = n
+	return admit.WithOptions(ctx, options)
 }

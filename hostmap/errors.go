@@ -44,8 +44,8 @@ type NotAdmittedError struct {
 	trouble string
 }
 
-func notAdmitted(r admit.Refused) error {
-	return &NotAdmittedError{Key: r.Key, Reason: Reason(r.Reason), Until: r.Until, cause: r.Cause, trouble: r.Trouble}
+func notAdmitted(r admit.RefusalDetails) error {
+	return &NotAdmittedError{Key: r.Key, Reason: Reason(r.Reason), Until: r.Until, cause: r.Cause, trouble: r.Condition}
 }
 
 // Error names the key and the cause.

@@ -39,8 +39,8 @@ type HostStats struct {
 func statsOf(u sched.Usage) Stats {
 	return Stats{
 		Limit:    u.Limit,
-		InFlight: u.Top.Running, Waiting: u.Top.Waiting,
-		TasksRunning: u.Deeper.Running, TasksWaiting: u.Deeper.Waiting,
+		InFlight: u.Requests.Running, Waiting: u.Requests.Waiting,
+		TasksRunning: u.Tasks.Running, TasksWaiting: u.Tasks.Waiting,
 	}
 }
 

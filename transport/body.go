@@ -61,8 +61,8 @@ func (b *body) Read(p []byte) (int, error) {
 }
 
 func (b *body) read(p []byte) (int, error) {
-	b.flight.activity.Move(1, 0)
-	defer b.flight.activity.Move(-1, 0)
+	b.flight.activity.NoteProgress(1, 0)
+	defer b.flight.activity.NoteProgress(-1, 0)
 	b.mu.Lock()
 	b.readers++
 	defer b.leave()
@@ -142,7 +142,7 @@ func (b *body) Close() error {
 	}
 	defer b.flight.repeatPanic()
 	defer b.finish()
-	b.flight.activity.Move(1, 0)
+	b.flight.activity.NoteProgress(1, 0)
 	b.stopReading()
 	if b.detached {
 		return b.closeDetached()

@@ -42,9 +42,9 @@ func (f *flight) start(t *Transport) *http.Request {
 	ctx := f.watchdog.Start(&f.marked, &f.activity, t.Timeout, t.StallTimeout)
 	_, hasDeadline := ctx.Deadline()
 	if hasDeadline || t.StallTimeout != 0 {
-		cmp.Or(f.outer, f).activity.Spare()
+		cmp.Or(f.outer, f).activity.ExemptFromSilenceLimit()
 	}
-	f.activity.Move(1, 0) // it waits for the server until the caller has the response
+	f.activity.NoteProgress(1, 0) // it waits for the server until the caller has the response
 	return f.req.WithContext(ctx)
 }
 

@@ -186,7 +186,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return resp, err
 	}
 	resp.Request = f.callersRequest(sent, resp.Request)
-	f.activity.Move(0, 0)
+	f.activity.NoteProgress(0, 0)
 	f.report(t, t.responseFeedback(resp))
 	resp = t.follow(f, resp, upload)
 	returned = true
@@ -212,7 +212,7 @@ func (t *Transport) send(f *flight, sent *http.Request, upload *upload) (resp *h
 		facts.BodyFailed = upload.caused(err)
 		state := f.activity.State()
 		if !state.Idle {
-			facts.Silent = state.Still
+			facts.Silent = state.SinceProgress
 		}
 	}
 	return resp, facts, err
@@ -295,7 +295,7 @@ func (t *Transport) follow(f *flight, resp *http.Response, upload *upload) *http
 		b.left = 0
 	}
 	f.activity.HandOver()
-	f.activity.Move(-1, 0)
+	f.activity.NoteProgress(-1, 0)
 	return b.init(watched, f, resp)
 }
 

@@ -100,8 +100,8 @@ func (b *uploadBody) Read(p []byte) (int, error) {
 		f.activity.HandOver()
 		f.uploading.Store(!b.closed.Load())
 	}
-	f.activity.Move(0, 1)
-	defer f.activity.Move(0, -1)
+	f.activity.NoteProgress(0, 1)
+	defer f.activity.NoteProgress(0, -1)
 	b.reading.Store(true)
 	defer b.reading.Store(false)
 	// This races with abandon. Either that sees reading, or this sees the end.

@@ -36,7 +36,7 @@ type Request struct {
 	sent                 bool
 	movedAt              time.Duration // from the epoch
 	handedOver           int64
-	lent, spared         bool
+	lent, exempt         bool
 }
 
 // A Kind helps to guess which requests feed each other.
@@ -64,9 +64,9 @@ type Limiter interface {
 
 // A State is a Request at one moment.
 type State struct {
-	Idle   bool
-	Spared bool          // see Spare
-	Still  time.Duration // since it last moved
+	Idle          bool
+	Exempt        bool          // see Spare
+	SinceProgress time.Duration // since it last moved
 
 	// HandedOver is the limiter's Arrivals when the caller was last handed something to
 	// act on. Only work that arrived since then can be what that caller is waiting for.
@@ -85,12 +85,12 @@ func (r *Request) State() State {
 	if !r.sent { // it has its slot, and is yet to be sent
 		return State{}
 	}
-	return State{Idle: r.forServer == 0 || r.forCaller > 0, Spared: r.spared, Still: now() - r.movedAt, HandedOver: r.handedOver}
+	return State{Idle: r.forServer == 0 || r.forCaller > 0, Exempt: r.exempt, SinceProgress: now() - r.movedAt, HandedOver: r.handedOver}
 }
 
-// Move notes that the request has moved, and changes how many calls are waiting for
+// NoteProgress notes that the request has moved, and changes how many calls are waiting for
 // the server and for the caller.
-func (r *Request) Move(forServer, forCaller int) {
+func (r *Request) NoteProgress(forServer, forCaller int) {
 	r.mu.Lock()
 	r.forServer += forServer
 	r.forCaller += forCaller
@@ -117,11 +117,11 @@ func (r *Request) HandOver() {
 	r.handedOver = r.Limiter.Arrivals()
 }
 
-// Spare rules out FailSilent, for a request that has a time limit or is to have none.
-func (r *Request) Spare() {
+// ExemptFromSilenceLimit rules out FailSilent, for a request that has a time limit or is to have none.
+func (r *Request) ExemptFromSilenceLimit() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.spared = true
+	r.exempt = true
 }
 
 // Lend has the request's next Move call Reclaim. It races with that Move, so it

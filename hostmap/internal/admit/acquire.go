@@ -11,7 +11,7 @@ import (
 // Acquire waits for a slot on level 0. Package transport passes an activity.Request
 // as ctx.
 func (l *Limiter) Acquire(ctx context.Context, key string) (Slot, error) {
-	since, from := l.Stamp(), Source{origin: l.here()}
+	since, from := l.Timestamp(), Requester{origin: l.here()}
 	r, isRequest := ctx.(*activity.Request)
 	if isRequest {
 		ctx, r.Limiter = r.Context, l
@@ -29,22 +29,22 @@ func (l *Limiter) Acquire(ctx context.Context, key string) (Slot, error) {
 	return s, nil
 }
 
-func (l *Limiter) acquire(ctx context.Context, key string, since time.Duration, from *Source) (Slot, error) {
+func (l *Limiter) acquire(ctx context.Context, key string, since time.Duration, from *Requester) (Slot, error) {
 	if ctx.Err() != nil {
-		return Slot{}, l.Error(key, WhyEnded(ctx))
+		return Slot{}, l.Error(key, ContextError(ctx))
 	}
-	terms, address := TermsOf(ctx), l.AddressOf(key)
+	options, address := OptionsOf(ctx), l.WithGroup(key)
 	l.mu.Lock()
 	l.catchUpIfLocked(from.request != nil)
 	ln := l.sched.LaneIn(0, address.Key, address.Group)
-	if l.fleet == nil && l.sched.CanStart(ln, terms.Cost) {
-		s := l.startLocked(ln, terms.Cost, nil, from)
+	if l.fleet == nil && l.sched.CanStart(ln, options.Cost) {
+		s := l.startLocked(ln, options.Cost, nil, from)
 		l.dispatchAndUnlock(nil)
 		return s, nil
 	}
 	c := &caller{from: *from, answered: make(chan struct{})}
-	c.ticket.Owner, c.ticket.Since, c.ticket.Cost = c, since, terms.Cost
-	full := l.enqueueCallerLocked(c, ln, terms.Priority)
+	c.ticket.Owner, c.ticket.Since, c.ticket.Cost = c, since, options.Cost
+	full := l.enqueueCallerLocked(c, ln, options.Priority)
 	mayBeSetAside := l.trySetAsideLocked(c)
 	l.dispatchAndUnlock(nil)
 	if full != nil {
@@ -56,7 +56,7 @@ func (l *Limiter) acquire(ctx context.Context, key string, since time.Duration, 
 // A caller is a goroutine that waits in Acquire.
 type caller struct {
 	ticket   Ticket
-	from     Source
+	from     Requester
 	answered chan struct{} // closed once slot or err is set
 	slot     Slot
 	err      error
@@ -73,11 +73,11 @@ func (l *Limiter) enqueueCallerLocked(c *caller, ln *lane, priority int) (full e
 	if c.from.request != nil {
 		w.Kind = c.from.request.Kind
 	}
-	l.finder.Queued(w)
+	l.detector.Queued(w)
 	return nil
 }
 
-func (c *caller) Source() *Source { return &c.from }
+func (c *caller) Requester() *Requester { return &c.from }
 
 func (c *caller) Admit(g Grant) {
 	c.slot = g.Slot
@@ -111,7 +111,7 @@ func (l *Limiter) await(ctx context.Context, c *caller, key string, mayBeSetAsid
 		case <-timedOut:
 			l.Withdraw(&c.ticket, context.DeadlineExceeded)
 		case <-ended:
-			l.Withdraw(&c.ticket, WhyEnded(ctx))
+			l.Withdraw(&c.ticket, ContextError(ctx))
 		case <-tryAside:
 			waiting, mayBeSetAside = true, l.trySetAside(c)
 		}
@@ -120,7 +120,7 @@ func (l *Limiter) await(ctx context.Context, c *caller, key string, mayBeSetAsid
 	if c.err == nil && ctx.Err() != nil {
 		// The grant came first, but an ended context must take nothing.
 		c.slot.Release(nil)
-		return Slot{}, l.Error(key, WhyEnded(ctx))
+		return Slot{}, l.Error(key, ContextError(ctx))
 	}
 	return c.slot, c.err
 }

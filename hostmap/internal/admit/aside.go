@@ -37,7 +37,7 @@ func (l *Limiter) trySetAsideLocked(c *caller) (tryAgain bool) {
 	if ln.Key() != task.Key() && l.cfg.MaxWaiting > 0 && ln.Waiting+l.sched.LevelLimit(1) > l.cfg.MaxWaiting {
 		return true
 	}
-	waitsForHost := l.sched.HostShut(ln) || l.fleet != nil && l.fleet.HostShut(ln)
+	waitsForHost := l.sched.HostBlocked(ln) || l.fleet != nil && l.fleet.HostBlocked(ln)
 	if !waitsForHost || task.state.waitingRequests == 0 && l.tasksSetAside == maxSetAside {
 		return true
 	}

@@ -25,9 +25,9 @@ func (SystemClock) Now() time.Duration { return time.Since(processStart) }
 // AfterFunc implements Clock.
 func (SystemClock) AfterFunc(d time.Duration, f func()) func() bool { return time.AfterFunc(d, f).Stop }
 
-// Stamp returns a reading to measure a wait from. It reads the clock only if a
+// Timestamp returns a reading to measure a wait from. It reads the clock only if a
 // wait can matter: to the observer, or in a coordinator's outage.
-func (l *Limiter) Stamp() time.Duration {
+func (l *Limiter) Timestamp() time.Duration {
 	if l.cfg.Observe == nil && l.cfg.Coordinator == nil {
 		return 0
 	}
@@ -61,7 +61,7 @@ func (l *Limiter) catchUpLocked() { l.catchUpIfLocked(false) }
 
 // catchUpIfLocked is for an event that may itself make the time matter.
 func (l *Limiter) catchUpIfLocked(timed bool) {
-	if timed || l.fleet != nil || l.finder.Timed() || l.sched.Timed() {
+	if timed || l.fleet != nil || l.detector.NeedsClock() || l.sched.NeedsClock() {
 		l.readClockLocked()
 	}
 }
@@ -74,17 +74,17 @@ func (l *Limiter) readClockLocked() {
 	if l.backlog || !l.overdueLocked() { // a backlog's goroutine rings the alarms too
 		return
 	}
-	l.sched.Ring(step)
+	l.sched.FireAlarms(step)
 	if l.fleet != nil {
-		l.fleet.Ring(step)
+		l.fleet.FireAlarms(step)
 	}
 	if l.journal != nil {
-		l.journal.Ring()
+		l.journal.FireAlarms()
 	}
-	if l.finder.NextAlarm() <= l.sched.Now() {
+	if l.detector.NextAlarm() <= l.sched.Now() {
 		l.lookLocked()
 	}
-	if l.sched.Touched() {
+	if l.sched.Dirty() {
 		l.dispatchAndUnlock(nil)
 		l.mu.Lock()
 		l.clock.read = true
@@ -94,7 +94,7 @@ func (l *Limiter) readClockLocked() {
 func (l *Limiter) overdueLocked() bool { return l.nextAlarmLocked() <= l.sched.Now() }
 
 func (l *Limiter) nextAlarmLocked() policy.Time {
-	first := min(l.sched.NextAlarm(), l.finder.NextAlarm())
+	first := min(l.sched.NextAlarm(), l.detector.NextAlarm())
 	if l.fleet != nil {
 		first = min(first, l.fleet.NextAlarm())
 	}

@@ -43,7 +43,7 @@ func limiterOn(clock *spyClock, hosts policy.Config) *admit.Limiter {
 	hosts.Global = 20
 	return admit.New(admit.Config{
 		Sched: sched.Config{Order: sched.LeastBusy, Config: hosts}, MaxWaiting: 9, Clock: clock,
-		Error: func(r admit.Refused) error { return r.Cause },
+		Error: func(r admit.RefusalDetails) error { return r.Cause },
 	})
 }
 
@@ -110,7 +110,7 @@ func TestNewcomerDoesNotBeatALateTimer(t *testing.T) {
 		time.Sleep(time.Minute)
 
 		l.Hosts(false, func(string, sched.Usage, time.Time) {})
-		if u := l.Usage(); u.Top != (sched.Counts{Waiting: 1}) {
+		if u := l.Usage(); u.Requests != (sched.Counts{Waiting: 1}) {
 			t.Errorf("looking at the limiter started work: %+v", u)
 		}
 		if take("newcomer"); <-order != "waiter" {

@@ -6,20 +6,20 @@ import (
 	"fmt"
 )
 
-// Terms are what a context says about the work that is done under it.
-type Terms struct{ Priority, Cost int }
+// WorkOptions are what a context says about the work that is done under it.
+type WorkOptions struct{ Priority, Cost int }
 
-// termsKey holds all the terms, so that an admission needs one look-up.
-type termsKey struct{}
+// optionsKey holds all the terms, so that an admission needs one look-up.
+type optionsKey struct{}
 
-// WithTerms returns a context that carries t.
-func WithTerms(ctx context.Context, t Terms) context.Context {
-	return context.WithValue(ctx, termsKey{}, t)
+// WithOptions returns a context that carries t.
+func WithOptions(ctx context.Context, t WorkOptions) context.Context {
+	return context.WithValue(ctx, optionsKey{}, t)
 }
 
-// TermsOf returns the terms that ctx carries, or the zero ones.
-func TermsOf(ctx context.Context) Terms {
-	t, _ := ctx.Value(termsKey{}).(Terms)
+// OptionsOf returns the terms that ctx carries, or the zero ones.
+func OptionsOf(ctx context.Context) WorkOptions {
+	t, _ := ctx.Value(optionsKey{}).(WorkOptions)
 	return t
 }
 
@@ -56,9 +56,9 @@ func (l *Limiter) taskOf(ctx context.Context) taskContext {
 	return *c
 }
 
-// WhyEnded returns an error that matches both the error and the cause of an
+// ContextError returns an error that matches both the error and the cause of an
 // ended context.
-func WhyEnded(ctx context.Context) error {
+func ContextError(ctx context.Context) error {
 	err, cause := ctx.Err(), context.Cause(ctx)
 	if cause == nil || errors.Is(err, cause) {
 		return err

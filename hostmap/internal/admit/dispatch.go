@@ -11,8 +11,8 @@ type decisions struct {
 // dispatchAndUnlock ends an event: it starts all that can now start.
 //
 // heir, if not nil, is offered the first grant, and reports whether it took it.
-func (l *Limiter) dispatchAndUnlock(heir func(Grant) bool) {
-	if !l.sched.Touched() && !l.clock.read {
+func (l *Limiter) dispatchAndUnlock(handoff func(Grant) bool) {
+	if !l.sched.Dirty() && !l.clock.read {
 		l.mu.Unlock()
 		return
 	}
@@ -30,7 +30,7 @@ func (l *Limiter) dispatchAndUnlock(heir func(Grant) bool) {
 		l.backlog = handOver
 	}
 	if l.clock.read {
-		l.finder.Watch()
+		l.detector.ScheduleScan()
 		d.interruptions, l.interruptions = l.interruptions, nil
 	}
 	if l.journal != nil {
@@ -42,7 +42,7 @@ func (l *Limiter) dispatchAndUnlock(heir func(Grant) bool) {
 	if handOver {
 		go l.resumeDispatch()
 	}
-	l.act(d, heir)
+	l.act(d, handoff)
 	if x != nil {
 		go l.exchange(x)
 	}
@@ -63,25 +63,25 @@ func (l *Limiter) decideLocked(grants []Grant) (d decisions, more bool) {
 		}
 		d.grants = grants
 	}
-	for l.sched.Touched() && len(d.refusals) < step {
+	for l.sched.Dirty() && len(d.refusals) < step {
 		t, cause := l.sched.NextRefusal()
 		if t == nil {
 			break
 		}
 		d.refusals = append(d.refusals, l.withdrawLocked(t, cause))
 	}
-	return d, l.sched.Touched() || l.overdueLocked()
+	return d, l.sched.Dirty() || l.overdueLocked()
 }
 
 // grantLocked starts the lane's best item.
 func (l *Limiter) grantLocked(ln *lane, lease func()) Grant {
 	t, item := l.sched.Pop(ln)
 	l.leftQueueLocked(t)
-	return Grant{Ticket: t, Item: item, Slot: l.startLocked(ln, t.Cost, lease, waiterOf(t).Source())}
+	return Grant{Ticket: t, Item: item, Slot: l.startLocked(ln, t.Cost, lease, waiterOf(t).Requester())}
 }
 
-func (l *Limiter) act(d decisions, heir func(Grant) bool) {
-	if heir != nil && len(d.grants) > 0 && heir(d.grants[0]) {
+func (l *Limiter) act(d decisions, handoff func(Grant) bool) {
+	if handoff != nil && len(d.grants) > 0 && handoff(d.grants[0]) {
 		d.grants = d.grants[1:]
 	}
 	for _, g := range d.grants {

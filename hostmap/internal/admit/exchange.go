@@ -16,14 +16,14 @@ type Coordinator interface {
 
 	// Exchange makes one round trip. It returns an answer for each request, and may stop
 	// trying once it has granted room[level].
-	Exchange(requests []fleet.Request, room map[int]int) []Answer
+	Exchange(requests []fleet.Request, room map[int]int) []Reply
 
 	Pause(t Target, d time.Duration)
 	Resume(t Target)
 }
 
-// An Answer has the function that ends a new lease, or else a denial.
-type Answer struct {
+// An Reply has the function that ends a new lease, or else a denial.
+type Reply struct {
 	Lease    func()
 	SetAside func(bool) // may be nil
 	Others   int        // requests that the fleet may have open at the host beside this one
@@ -76,9 +76,9 @@ func (l *Limiter) exchange(x *exchange) {
 	if x.sent != nil {
 		defer close(x.sent)
 	}
-	var answers []Answer
+	var answers []Reply
 	returned := false
-	Guard(func() {
+	CatchPanic(func() {
 		for len(x.leases) > 0 {
 			lease := x.leases[0]
 			x.leases = x.leases[1:]
@@ -89,8 +89,8 @@ func (l *Limiter) exchange(x *exchange) {
 			panic(fmt.Sprintf("the coordinator gave %d replies to %d requests", len(answers), len(x.Requests)))
 		}
 		returned = true
-	}, func(f *Failure) {
-		refusals := make([]Answer, len(x.Requests))
+	}, func(f *PanicError) {
+		refusals := make([]Reply, len(x.Requests))
 		for i := range refusals {
 			refusals[i].Refuse = f
 		}
@@ -108,7 +108,7 @@ func (l *Limiter) exchange(x *exchange) {
 
 // answered gives each lease to whoever is first on its lane by now, and ends those that
 // nobody can use, as well as those that are already unwanted.
-func (l *Limiter) answered(b *fleet.Batch, answers []Answer, unwanted []func()) {
+func (l *Limiter) answered(b *fleet.Batch, answers []Reply, unwanted []func()) {
 	var d decisions
 	var refused []int
 	l.mu.Lock()
@@ -147,7 +147,7 @@ func (l *Limiter) refuseOverdue(level int, d fleet.Denial) {
 	l.mu.Lock()
 	waiting := ticketsOn(level, l.sched.AllLanes)
 	l.mu.Unlock()
-	now := l.Stamp()
+	now := l.Timestamp()
 	for _, t := range waiting {
 		if now-t.Since >= d.MaxWait {
 			l.Withdraw(t, d.Err)

@@ -1,14 +1,14 @@
 package admit
 
-// An Address is a key and its group, which may be "".
-type Address struct{ Key, Group string }
+// An GroupedKey is a key and its group, which may be "".
+type GroupedKey struct{ Key, Group string }
 
-// AddressOf runs user code, so it must come before anything is taken or counted.
-func (l *Limiter) AddressOf(key string) Address {
+// WithGroup runs user code, so it must come before anything is taken or counted.
+func (l *Limiter) WithGroup(key string) GroupedKey {
 	if l.cfg.Group == nil {
-		return Address{Key: key}
+		return GroupedKey{Key: key}
 	}
-	return Address{key, l.cfg.Group(key)}
+	return GroupedKey{key, l.cfg.Group(key)}
 }
 
 // GroupsOf is AddressOf for many keys. It returns nil if there are no groups.

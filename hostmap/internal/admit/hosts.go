@@ -103,7 +103,7 @@ func (l *Limiter) Hosts(groups bool, visit func(key string, u sched.Usage, epoch
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := l.sched.Now()
-	if l.sched.Timed() {
+	if l.sched.NeedsClock() {
 		now = l.clock.now(now)
 	}
 	usages := l.sched.Hosts(now)
@@ -111,7 +111,7 @@ func (l *Limiter) Hosts(groups bool, visit func(key string, u sched.Usage, epoch
 		usages = l.sched.Groups(now)
 	}
 	for key, u := range usages {
-		if !groups && u.Top.Waiting+u.Deeper.Waiting > 0 {
+		if !groups && u.Requests.Waiting+u.Tasks.Waiting > 0 {
 			u.Wait = l.orFleet(u.Wait)
 		}
 		visit(key, u, l.clock.epoch)

@@ -32,7 +32,7 @@ type Config struct {
 	Clock       Clock
 
 	// Error makes the error of a refusal. It may be called under the lock.
-	Error func(Refused) error
+	Error func(RefusalDetails) error
 }
 
 // A Limiter hands out slots.
@@ -45,13 +45,13 @@ type Limiter struct {
 
 	// mu guards what follows. No user code runs and no goroutine starts under it,
 	// and large jobs take it for a short step at a time.
-	mu      sync.Mutex
-	sched   *sched.Scheduler
-	finder  *standstill.Finder
-	clock   clock
-	ends    ends
-	spare   []*slot
-	backlog bool // a goroutine is on its way to make more starts, or ring more alarms
+	mu       sync.Mutex
+	sched    *sched.Scheduler
+	detector *standstill.Detector
+	clock    clock
+	ends     ends
+	spare    []*slot
+	backlog  bool // a goroutine is on its way to make more starts, or ring more alarms
 
 	tasksSetAside int
 	interruptions []func() // of requests; each needs a goroutine once the lock is let go
@@ -63,7 +63,7 @@ const step = 64
 // New returns a limiter with nothing running.
 func New(c Config) *Limiter {
 	l := &Limiter{cfg: c, sched: sched.New(c.Sched), clock: clock{source: c.Clock}}
-	l.listens.Store(c.Observe != nil || c.Sched.Listens())
+	l.listens.Store(c.Observe != nil || c.Sched.NeedsOutcomes())
 	if c.Logger != nil {
 		l.journal = journal.New(l.sched)
 	}
@@ -72,7 +72,7 @@ func New(c Config) *Limiter {
 		l.fleet = fleet.New(l.sched)
 		others = l.fleet
 	}
-	l.finder = standstill.New(l.sched, others, l.journal)
+	l.detector = standstill.New(l.sched, others, l.journal)
 	// This comes last, since a shared coordinator may call back at once, from another goroutine.
 	if c.Coordinator != nil {
 		c.Coordinator.Join(l.resumedElsewhere)
@@ -98,8 +98,8 @@ type Waiter interface {
 	Admit(Grant)
 	Refuse(Refusal)
 
-	// Source is called under the lock.
-	Source() *Source
+	// Requester is called under the lock.
+	Requester() *Requester
 }
 
 // A Grant is a slot for one item of a ticket.

@@ -2,15 +2,15 @@ package admit
 
 import "github.com/hostlimit/hostlimit/hostmap/internal/journal"
 
-// An Origin is the user's call behind some work.
-type Origin = journal.Origin
+// An CallSite is the user's call behind some work.
+type CallSite = journal.CallSite
 
 // here returns the origin of its caller's work, or nil if there is no logger.
-func (l *Limiter) here() *Origin {
+func (l *Limiter) here() *CallSite {
 	if l.journal == nil {
 		return nil
 	}
-	return journal.Here()
+	return journal.Caller()
 }
 
 // writeLog has a goroutine of its own, since whoever brings the news holds a slot,
@@ -26,6 +26,6 @@ func (l *Limiter) writeLog() {
 	// There is no caller to pass a handler's panic on to, and nothing stops a Goexit.
 	defer func() { go l.writeLog() }()
 	for _, line := range lines {
-		Guard(func() { line.Write(l.cfg.Logger, epoch) }, func(*Failure) {})
+		CatchPanic(func() { line.Write(l.cfg.Logger, epoch) }, func(*PanicError) {})
 	}
 }

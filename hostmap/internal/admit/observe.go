@@ -29,7 +29,7 @@ const (
 // Abandoned tells the observer of a refusal. since is a Stamp of the arrival.
 func (l *Limiter) Abandoned(ctx context.Context, key string, task bool, since time.Duration) {
 	if l.cfg.Observe != nil {
-		l.cfg.Observe(ctx, Event{Kind: Abandoned, Key: key, Task: task, Waited: l.Stamp() - since})
+		l.cfg.Observe(ctx, Event{Kind: Abandoned, Key: key, Task: task, Waited: l.Timestamp() - since})
 	}
 }
 
@@ -40,7 +40,7 @@ func (s Slot) Admitted(ctx context.Context, since time.Duration) {
 	if l.cfg.Observe == nil {
 		return
 	}
-	now := l.Stamp()
+	now := l.Timestamp()
 	e := Event{Kind: Admitted, Key: ln.Key(), Task: ln.Level() > 0, Waited: now - since}
 	s.state.watch = &watch{limiter: l, ctx: ctx, event: e, start: now}
 	l.cfg.Observe(ctx, e)
@@ -55,7 +55,7 @@ type watch struct {
 }
 
 func (w *watch) released(outcome policy.Outcome) {
-	w.event.Kind, w.event.Outcome, w.event.Held = Released, outcome, w.limiter.Stamp()-w.start
+	w.event.Kind, w.event.Outcome, w.event.Held = Released, outcome, w.limiter.Timestamp()-w.start
 	w.limiter.cfg.Observe(w.ctx, w.event)
 }
 

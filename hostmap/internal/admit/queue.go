@@ -2,9 +2,9 @@ package admit
 
 import "github.com/hostlimit/hostlimit/hostmap/internal/sched"
 
-// An Intake is the tickets that come at one moment.
-type Intake struct {
-	Terms
+// An Bulk is the tickets that come at one moment.
+type Bulk struct {
+	WorkOptions
 	Level   int
 	Tickets []Ticket
 	Keys    []string // one for each ticket
@@ -14,16 +14,16 @@ type Intake struct {
 
 // EnqueueAll queues every ticket before any of them starts. It takes the lock a
 // step at a time, so a large intake holds up only those who rank behind it.
-func (l *Limiter) EnqueueAll(in Intake) {
-	since := l.Stamp()
-	var space sched.Space
+func (l *Limiter) EnqueueAll(in Bulk) {
+	since := l.Timestamp()
+	var space sched.LaneBuffer
 	if len(in.Tickets) > step { // a small intake can grow the heap under the lock
-		space = make(sched.Space, 0, len(in.Tickets)+step)
+		space = make(sched.LaneBuffer, 0, len(in.Tickets)+step)
 	}
 	l.mu.Lock()
 	l.catchUpLocked()
-	seq := l.sched.Arrive(in.Items)
-	l.sched.BeginIntake(in.Level, seq, space)
+	seq := l.sched.ReserveSeq(in.Items)
+	l.sched.BeginBulk(in.Level, seq, space)
 	for i := range in.Tickets {
 		if i%step == step-1 {
 			l.dispatchAndUnlock(nil)
@@ -31,19 +31,19 @@ func (l *Limiter) EnqueueAll(in Intake) {
 			l.catchUpLocked()
 		}
 		in.Tickets[i].Since, in.Tickets[i].Cost = since, in.Cost
-		a := Address{Key: in.Keys[i]}
+		a := GroupedKey{Key: in.Keys[i]}
 		if in.Groups != nil {
 			a.Group = in.Groups[i]
 		}
 		l.sched.Enqueue(l.sched.LaneIn(in.Level, a.Key, a.Group), &in.Tickets[i], in.Priority, seq)
 	}
-	l.sched.EndIntake(in.Level, seq)
+	l.sched.EndBulk(in.Level, seq)
 	l.dispatchAndUnlock(nil)
 }
 
 // Enqueue queues a ticket that has one item. If it is bounded by MaxWaiting and
 // its lane is full, the refusal is returned, and the ticket's owner is not told.
-func (l *Limiter) Enqueue(t *Ticket, level int, a Address, priority int, bounded bool) (full error) {
+func (l *Limiter) Enqueue(t *Ticket, level int, a GroupedKey, priority int, bounded bool) (full error) {
 	l.mu.Lock()
 	l.catchUpLocked()
 	_, full = l.enqueueLocked(t, l.sched.LaneIn(level, a.Key, a.Group), priority, bounded)
@@ -56,7 +56,7 @@ func (l *Limiter) enqueueLocked(t *Ticket, ln *lane, priority int, bounded bool)
 	if bounded && l.queueFullLocked(ln) {
 		return 0, l.errorLocked(ln, t.Cost, ErrQueueFull)
 	}
-	seq = l.sched.Arrive(1)
+	seq = l.sched.ReserveSeq(1)
 	l.sched.Enqueue(ln, t, priority, seq)
 	return seq, nil
 }

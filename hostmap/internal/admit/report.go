@@ -14,14 +14,14 @@ func (s Slot) Report(f policy.Feedback) {
 		return
 	}
 	l, first := s.state.limiter, s.claimReport()
-	if !first && !f.Failed || !f.Binding() && !l.listens.Load() {
+	if !first && !f.Failed || !f.Restricts() && !l.listens.Load() {
 		return
 	}
-	if (f.BackOff || f.Binding()) && !l.listens.Load() {
+	if (f.BackOff || f.Restricts()) && !l.listens.Load() {
 		l.listens.Store(true) // for the answers that end a backoff, or state no quota
 	}
 	l.mu.Lock()
-	l.catchUpIfLocked(f.Binding())
+	l.catchUpIfLocked(f.Restricts())
 	var target Target
 	var paused time.Duration
 	switch {
@@ -33,7 +33,7 @@ func (s Slot) Report(f policy.Feedback) {
 			f.AskedWait = r.AskedWait
 		}
 		target, paused = l.sched.Report(s.state.lane, f, &s.state.mark)
-		if paused == 0 && l.fleet != nil && f.Binding() {
+		if paused == 0 && l.fleet != nil && f.Restricts() {
 			target, paused = Target{Name: s.Key()}, min(f.FleetPause(s.state.others), s.state.lane.Policy().QuotaTrustedFor())
 		}
 	default:

@@ -30,8 +30,8 @@ type tenure struct {
 	watch *watch // nil unless the observer was told of the admission
 
 	// These are guarded by limiter.mu.
-	holder  standstill.Holder
-	mark    policy.Mark
+	holder  standstill.RunningSlot
+	mark    policy.SlotRecord
 	outcome policy.Outcome
 	others  int // as in the lease's Answer
 
@@ -43,7 +43,7 @@ type tenure struct {
 const maxSpareSlots = 256
 
 // startLocked is where every slot begins.
-func (l *Limiter) startLocked(ln *lane, cost int, lease func(), from *Source) Slot {
+func (l *Limiter) startLocked(ln *lane, cost int, lease func(), from *Requester) Slot {
 	var s *slot
 	last := len(l.spare) - 1
 	if last >= 0 {
@@ -71,7 +71,7 @@ func (s Slot) Key() string { return s.state.lane.Key() }
 //
 // heir, if not nil, is offered the first grant that the release makes possible,
 // and reports whether it took it. That saves a worker from starting another.
-func (s Slot) Release(heir func(Grant) bool) {
+func (s Slot) Release(handoff func(Grant) bool) {
 	if s.state == nil {
 		return
 	}
@@ -86,16 +86,16 @@ func (s Slot) Release(heir func(Grant) bool) {
 	lease := s.state.holder.Lease
 	s.state.holder.Lease = nil // so that lending cannot end it too
 	if lease == nil {
-		l.freeAndUnlock(s.state, heir)
+		l.freeAndUnlock(s.state, handoff)
 		return
 	}
 	ended := l.endLeaseLocked(lease)
-	l.freeAndUnlock(s.state, heir)
+	l.freeAndUnlock(s.state, handoff)
 	<-ended // or a program that exits now would leave its lease behind
 }
 
 // freeAndUnlock is the part of Release that comes after the lease.
-func (l *Limiter) freeAndUnlock(s *slot, heir func(Grant) bool) {
+func (l *Limiter) freeAndUnlock(s *slot, handoff func(Grant) bool) {
 	l.catchUpLocked()
 	if l.fleet != nil {
 		l.fleet.Finishing(s.lane)
@@ -103,14 +103,14 @@ func (l *Limiter) freeAndUnlock(s *slot, heir func(Grant) bool) {
 	if s.waitingRequests > 0 { // it has left a request behind on another goroutine
 		l.setAsideLocked(s, false)
 	}
-	l.finder.Finished(&s.holder)
+	l.detector.Finished(&s.holder)
 	l.sched.Finish(s.lane, &s.mark)
 	w, outcome := s.watch, s.outcome
 	s.tenure = tenure{}
 	if len(l.spare) < maxSpareSlots {
 		l.spare = append(l.spare, s)
 	}
-	l.dispatchAndUnlock(heir)
+	l.dispatchAndUnlock(handoff)
 	if w != nil {
 		w.released(outcome)
 	}

@@ -7,40 +7,40 @@ import (
 	"github.com/hostlimit/hostlimit/internal/activity"
 )
 
-// A Source says where some work comes from.
-type Source struct {
-	origin  *Origin           // nil without a logger
+// A Requester says where some work comes from.
+type Requester struct {
+	origin  *CallSite         // nil without a logger
 	task    Slot              // of the task that asked, if any
 	request *activity.Request // nil unless the transport asked
 	hurried bool              // that request has a time limit that its task has not
 }
 
-// SourceOf returns the source of the tasks that its caller starts under ctx, and
+// RequesterOf returns the source of the tasks that its caller starts under ctx, and
 // their level.
-func (l *Limiter) SourceOf(ctx context.Context) (s Source, level int) {
+func (l *Limiter) RequesterOf(ctx context.Context) (s Requester, level int) {
 	task := l.taskOf(ctx)
-	return Source{origin: l.here(), task: task.slot}, task.level + 1
+	return Requester{origin: l.here(), task: task.slot}, task.level + 1
 }
 
 // recordLocked tells the finder of a slot that has just started.
-func (l *Limiter) recordLocked(s *slot, from *Source) {
+func (l *Limiter) recordLocked(s *slot, from *Requester) {
 	h, r := &s.holder, from.request
-	h.Origin = from.origin
+	h.CallSite = from.origin
 	if r != nil {
 		h.Request, h.Kind, h.Strict = r, r.Kind, r.Strict
 	}
-	var task *standstill.Holder
+	var task *standstill.RunningSlot
 	if from.task.heldLocked() {
 		task = &from.task.state.holder
 	}
-	l.finder.Started(h, task)
+	l.detector.Started(h, task)
 }
 
 // lookLocked has the finder look for standstills. What the transport must do about
 // them is left for the end of the event.
 func (l *Limiter) lookLocked() {
-	for _, a := range l.finder.Look() {
-		h := a.Holder
+	for _, a := range l.detector.Scan() {
+		h := a.Slot
 		transport := h.Request.(*activity.Request).Transport
 		switch a.Kind {
 		case standstill.Lend:
@@ -64,6 +64,6 @@ func (l *Limiter) Arrivals() int64 { return l.arrivals.Load() }
 func (l *Limiter) Reclaim(r *activity.Request) {
 	l.mu.Lock()
 	l.catchUpLocked()
-	l.finder.Reclaim(r)
+	l.detector.Reclaim(r)
 	l.dispatchAndUnlock(nil)
 }

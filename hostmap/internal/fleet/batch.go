@@ -61,7 +61,7 @@ func newBatch() *Batch {
 }
 
 // add adds the turns of one level, of which there is at least one, to b or to a new batch.
-func (f *Fleet) add(b *Batch, turns []sched.Turn, cut bool) *Batch {
+func (f *Fleet) add(b *Batch, turns []sched.PlannedStart, cut bool) *Batch {
 	if b == nil {
 		b = newBatch()
 	}
@@ -153,7 +153,7 @@ func (f *Fleet) End(b *Batch) (overdue map[int]Denial) {
 	}
 	clear(f.groupsFreed)
 	for level := range f.levels {
-		f.sched.Touch(level)
+		f.sched.MarkDirty(level)
 	}
 	return overdue
 }

@@ -101,18 +101,18 @@ func (f *Fleet) begin(l *sched.Lane) *ask {
 		f.groupsFreed[groupPlace{a.Group, a.Level}] = false
 	}
 	f.asks[l] = a
-	f.sched.Hold(l, true)
+	f.sched.SetSuspended(l, true)
 	return a
 }
 
 // Full reports whether the fleet's last word was that the lane has no room.
 // Until then, those who wait only for an answer do not count as a queue.
 func (f *Fleet) Full(l *sched.Lane) bool {
-	return f.HostShut(l) || f.level(l.Level()).full
+	return f.HostBlocked(l) || f.level(l.Level()).full
 }
 
-// HostShut reports whether the fleet's last answer for the lane's key or group was a no.
-func (f *Fleet) HostShut(l *sched.Lane) bool {
+// HostBlocked reports whether the fleet's last answer for the lane's key or group was a no.
+func (f *Fleet) HostBlocked(l *sched.Lane) bool {
 	return f.parked[l] != nil || f.parked[l.Group()] != nil
 }
 

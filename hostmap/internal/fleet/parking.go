@@ -68,7 +68,7 @@ func (f *Fleet) parkLevel(a *ask, d Denial) {
 	} else {
 		lv.alarms.Remove(&lv.parking.alarm)
 	}
-	f.sched.Hold(a.lane, false)
+	f.sched.SetSuspended(a.lane, false)
 }
 
 // retryAt is later than retryIn once refused asks fill half of the level's time: lanes
@@ -87,18 +87,18 @@ func (f *Fleet) park(l *sched.Lane, until policy.Time) {
 		f.parked[l] = &parking{lane: l, level: l.Level()}
 	}
 	f.setAlarm(f.parked[l], until)
-	f.sched.Hold(l, true)
+	f.sched.SetSuspended(l, true)
 }
 
 // reopen lets a lane whose ask has ended be asked for again, and forgets any
 // earlier no.
 func (f *Fleet) reopen(l *sched.Lane) {
 	delete(f.parked, l)
-	f.sched.Hold(l, false)
+	f.sched.SetSuspended(l, false)
 }
 
 func (f *Fleet) setAlarm(p *parking, at policy.Time) {
-	p.alarm.Of = p
+	p.alarm.Value = p
 	f.levels[p.level].alarms.Set(&p.alarm, heap.Rank{Seq: int64(at)})
 }
 
@@ -110,11 +110,11 @@ func (f *Fleet) wake(p *parking) {
 	f.levels[p.level].alarms.Remove(&p.alarm)
 	switch {
 	case p.lane == nil:
-		f.sched.Touch(p.level)
+		f.sched.MarkDirty(p.level)
 	case p.lane.IsGroup(): // no later answer is sure to clear it
 		f.reopen(p.lane)
 	default:
-		f.sched.Hold(p.lane, false)
+		f.sched.SetSuspended(p.lane, false)
 	}
 }
 
@@ -202,12 +202,12 @@ func (f *Fleet) shut(lv *level) bool {
 	return lv.parking.alarm.InHeap() || lv.nextAlarm() <= f.sched.Now()
 }
 
-// Ring ends up to n parkings on each level whose time has come, by the scheduler's
+// FireAlarms ends up to n parkings on each level whose time has come, by the scheduler's
 // clock.
-func (f *Fleet) Ring(n int) {
+func (f *Fleet) FireAlarms(n int) {
 	for _, lv := range f.levels {
 		for left := n; left > 0 && lv.nextAlarm() <= f.sched.Now(); left-- {
-			f.wake(lv.alarms[0].Of)
+			f.wake(lv.alarms[0].Value)
 		}
 	}
 }

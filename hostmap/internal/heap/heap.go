@@ -22,32 +22,32 @@ func (a *Rank) Before(b *Rank) bool {
 
 // A Node is embedded in the thing that a heap orders.
 type Node[T any] struct {
-	Of  T   // that thing
-	pos int // index in the heap plus one; zero while outside
+	Value T   // that thing
+	pos   int // index in the heap plus one; zero while outside
 }
 
 // InHeap reports whether n is in a heap.
 func (n *Node[T]) InHeap() bool { return n.pos != 0 }
 
-// A Cell keeps the rank in the heap's own memory, so that comparing follows no
+// A Entry keeps the rank in the heap's own memory, so that comparing follows no
 // pointer.
-type Cell[T any] struct {
+type Entry[T any] struct {
 	Rank Rank
 	*Node[T]
 }
 
 // A Heap keeps its best node at index 0.
-type Heap[T any] []Cell[T]
+type Heap[T any] []Entry[T]
 
 // Set inserts n with rank r, or moves it there.
 func (h *Heap[T]) Set(n *Node[T], r Rank) {
 	if n.pos == 0 {
-		*h = append(*h, Cell[T]{})
+		*h = append(*h, Entry[T]{})
 		n.pos = len(*h)
 	} else if (*h)[n.pos-1].Rank == r {
 		return
 	}
-	h.sift(Cell[T]{r, n}, n.pos-1)
+	h.sift(Entry[T]{r, n}, n.pos-1)
 }
 
 // MoveTo has the heap use space, an empty one, if that has more room.
@@ -68,7 +68,7 @@ func (h *Heap[T]) Remove(n *Node[T]) {
 	}
 	s, end := *h, len(*h)-1
 	last := s[end]
-	s[end] = Cell[T]{}
+	s[end] = Entry[T]{}
 	s = s[:end]
 	if last.Node != n {
 		s.sift(last, n.pos-1)
@@ -81,7 +81,7 @@ func (h *Heap[T]) Remove(n *Node[T]) {
 }
 
 // sift moves the hole at i up or down until c fits there.
-func (h Heap[T]) sift(c Cell[T], i int) {
+func (h Heap[T]) sift(c Entry[T], i int) {
 	for i > 0 && c.Rank.Before(&h[(i-1)/2].Rank) {
 		h.put(h[(i-1)/2], i)
 		i = (i - 1) / 2
@@ -99,6 +99,6 @@ func (h Heap[T]) sift(c Cell[T], i int) {
 	h.put(c, i)
 }
 
-func (h Heap[T]) put(c Cell[T], i int) {
+func (h Heap[T]) put(c Entry[T], i int) {
 	h[i], c.pos = c, i+1
 }

@@ -11,7 +11,7 @@ import (
 
 // These topics are about slots. The others are a host's.
 const (
-	stuck = policy.Topics + iota
+	stuck = policy.NumTopics + iota
 	lent
 	topics // how many there are
 )
@@ -38,18 +38,18 @@ type topic struct {
 // New returns a journal that listens to s.
 func New(s *sched.Scheduler) *Journal {
 	j := &Journal{sched: s}
-	s.Listen(func(n sched.News) { j.addOrCount(Line{News: n}) })
+	s.OnNotice(func(n sched.Notice) { j.addOrCount(Line{Notice: n}) })
 	return j
 }
 
 // AddStuck adds a line for slots that have been held for long while work waits. It
 // reports false if there is no room for the line.
 func (j *Journal) AddStuck(s *Slots) bool {
-	return j.add(Line{News: sched.News{Topic: stuck}, slots: s})
+	return j.add(Line{Notice: sched.Notice{Topic: stuck}, slots: s})
 }
 
 // AddLent adds a line for slots that have just been lent.
-func (j *Journal) AddLent(s *Slots) { j.addOrCount(Line{News: sched.News{Topic: lent}, slots: s}) }
+func (j *Journal) AddLent(s *Slots) { j.addOrCount(Line{Notice: sched.Notice{Topic: lent}, slots: s}) }
 
 func (j *Journal) addOrCount(l Line) {
 	if !j.add(l) {
@@ -91,12 +91,12 @@ func (j *Journal) NextAlarm() policy.Time {
 	return j.countsDue()
 }
 
-// Ring adds the lines that time has brought.
-func (j *Journal) Ring() {
+// FireAlarms adds the lines that time has brought.
+func (j *Journal) FireAlarms() {
 	now := j.sched.Now()
 	for i, t := range j.topics {
 		if t.leftOut > 0 && t.until <= now && len(j.lines) < maxLines {
-			j.lines = append(j.lines, Line{News: sched.News{Topic: policy.Topic(i)}, at: now, leftOut: t.leftOut})
+			j.lines = append(j.lines, Line{Notice: sched.Notice{Topic: policy.Topic(i)}, at: now, leftOut: t.leftOut})
 			j.topics[i] = topic{}
 		}
 	}

@@ -12,7 +12,7 @@ import (
 
 // A Line is one record for the log.
 type Line struct {
-	sched.News
+	sched.Notice
 	at      policy.Time
 	slots   *Slots // for the topics that are about slots
 	leftOut int    // if positive, the line stands for so many others
@@ -20,11 +20,11 @@ type Line struct {
 
 // Slots describes the slots of one cap, and names the code that took one of them.
 type Slots struct {
-	Tasks  bool
-	Hosts  []string
-	Count  int
-	Held   time.Duration // by the slot that Origin took
-	Origin *Origin
+	Tasks    bool
+	Hosts    []string
+	Count    int
+	Held     time.Duration // by the slot that Origin took
+	CallSite *CallSite
 }
 
 var wording = [topics]struct {
@@ -82,7 +82,7 @@ func (s *Slots) attrs() []slog.Attr {
 		slog.Int("slots", s.Count),
 		slog.Duration("held", s.Held.Round(time.Second)),
 	}
-	lines := s.Origin.lines()
+	lines := s.CallSite.lines()
 	if len(lines) > 0 {
 		attrs = append(attrs, slog.String("taken_at", lines[0]))
 	}

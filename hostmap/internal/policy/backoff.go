@@ -4,7 +4,7 @@ import "time"
 
 // A backoff lengthens the pauses of a host that rejects and names no time.
 type backoff struct {
-	deaf
+	noopPolicy
 	guess     time.Duration // the last pause; zero once the host has served
 	guessedAt Time
 	lastStart Time
@@ -14,7 +14,7 @@ type backoff struct {
 const firstPauseUnderQuota = 20 * time.Millisecond
 
 // backOff returns the pause to take for a rejection whose Pause is a guess.
-func (h *Host) backOff(now Time, f Feedback, m *Mark) time.Duration {
+func (h *Host) backOff(now Time, f Feedback, m *SlotRecord) time.Duration {
 	d := f.Pause
 	// Many servers reject in this way for too many at once, or too close together.
 	// Only Overloaded is sure to move the ladder, and so to end the waiver.
@@ -23,7 +23,7 @@ func (h *Host) backOff(now Time, f Feedback, m *Mark) time.Duration {
 	}
 	b := attach[backoff](h)
 	switch {
-	case b.due(h, now) <= now:
+	case b.nextCheck(h, now) <= now:
 		b.guess, b.guessedAt = d, now
 	case m.at > b.guessedAt:
 		b.guess, b.guessedAt = max(d, 2*min(b.guess, maxGap/2)), now
@@ -35,31 +35,31 @@ func (h *Host) backOff(now Time, f Feedback, m *Mark) time.Duration {
 
 // restrict lets one request find out whether the host is still rejecting. If that
 // one never tells, the next goes after another guess.
-func (b *backoff) restrict(h *Host, now Time, d Demand, v Verdict) Verdict {
-	if d.Level > 0 || b.due(h, now) <= now {
+func (b *backoff) restrict(h *Host, now Time, d LaneState, v Verdict) Verdict {
+	if d.Level > 0 || b.nextCheck(h, now) <= now {
 		return v
 	}
 	v.Starts = min(v.Starts, 1)
 	if b.lastStart > b.guessedAt {
-		v.waitUntil(now, Paused, min(After(b.lastStart, b.guess), b.due(h, now)))
+		v.waitUntil(now, Paused, min(After(b.lastStart, b.guess), b.nextCheck(h, now)))
 	}
 	return v
 }
 
-func (b *backoff) started(_ *Host, now Time, d Demand, _ *Mark) {
+func (b *backoff) started(_ *Host, now Time, d LaneState, _ *SlotRecord) {
 	if d.Level == 0 {
 		b.lastStart = now
 	}
 }
 
-func (b *backoff) reported(_ *Host, _ Time, r Report, _ *Mark) {
+func (b *backoff) reported(_ *Host, _ Time, r Report, _ *SlotRecord) {
 	if r.Outcome == Served && !r.BackOff {
 		b.guess = 0
 	}
 }
 
-// due keeps the guess for a while after its pause, for the next answer to double.
-func (b *backoff) due(*Host, Time) Time {
+// nextCheck keeps the guess for a while after its pause, for the next answer to double.
+func (b *backoff) nextCheck(*Host, Time) Time {
 	if b.guess == 0 {
 		return 0
 	}

@@ -13,8 +13,8 @@ type configurable struct {
 var configured = []configurable{
 	{func(h *Host) bool { return h.Interval() > 0 }, func(h *Host) { attach[pace](h) }},
 	{func(h *Host) bool { return h.settings.MaxPerHost > 0 }, func(h *Host) { attach[learner](h) }},
-	{func(h *Host) bool { return h.settings.GiveUpAfter > 0 }, func(h *Host) { attach[reach](h) }},
-	{func(h *Host) bool { return h.settings.MeasureHolding }, func(h *Host) { attach[holding](h) }},
+	{func(h *Host) bool { return h.settings.GiveUpAfter > 0 }, func(h *Host) { attach[breaker](h) }},
+	{func(h *Host) bool { return h.settings.MeasureServiceTime }, func(h *Host) { attach[serviceTime](h) }},
 }
 
 // attachConfigured is called when a host is made, forgotten or given another rule.

@@ -28,12 +28,12 @@ func (p *costQuota) unpaid() float64 {
 	return p.givenSum + max(p.usual, 1)*float64(p.running-p.answered-p.given)
 }
 
-func (p *costQuota) restrict(_ *Host, now Time, d Demand, v Verdict) Verdict {
-	v.ByCost = v.ByCost || now < p.ends
+func (p *costQuota) restrict(_ *Host, now Time, d LaneState, v Verdict) Verdict {
+	v.DependsOnCost = v.DependsOnCost || now < p.ends
 	return p.admit(now, d, v, p.of(d.Cost), p.unpaid())
 }
 
-func (p *costQuota) started(_ *Host, now Time, d Demand, m *Mark) {
+func (p *costQuota) started(_ *Host, now Time, d LaneState, m *SlotRecord) {
 	p.noteStart(now, d, p.of(d.Cost))
 	if d.Level == 0 && d.Cost > 0 {
 		m.cost = d.Cost
@@ -42,7 +42,7 @@ func (p *costQuota) started(_ *Host, now Time, d Demand, m *Mark) {
 }
 
 // settle takes a request out of the unanswered ones.
-func (p *costQuota) settle(m *Mark) {
+func (p *costQuota) settle(m *SlotRecord) {
 	if m.cost > 0 {
 		p.given, p.givenSum = p.given-1, max(p.givenSum-float64(m.cost), 0)
 	}
@@ -51,7 +51,7 @@ func (p *costQuota) settle(m *Mark) {
 	}
 }
 
-func (p *costQuota) reported(h *Host, now Time, answer Report, m *Mark) {
+func (p *costQuota) reported(h *Host, now Time, answer Report, m *SlotRecord) {
 	r := answer.costs()
 	if !r.given() {
 		return
@@ -83,7 +83,7 @@ func (p *costQuota) guessFrom(fall float64) {
 	}
 }
 
-func (p *costQuota) finished(_ *Host, now Time, d Demand, m *Mark) {
+func (p *costQuota) finished(_ *Host, now Time, d LaneState, m *SlotRecord) {
 	if d.Level > 0 {
 		return
 	}

@@ -33,19 +33,19 @@ func (f Feedback) costs() quotaReport {
 	return quotaReport{f.CostRemaining, max(f.CostRefill, 0), f.CostReset}
 }
 
-// Binding reports whether the feedback matters whatever the settings are.
-func (f Feedback) Binding() bool { return f.Pause > 0 || f.requests().given() || f.costs().given() }
+// Restricts reports whether the feedback matters whatever the settings are.
+func (f Feedback) Restricts() bool { return f.Pause > 0 || f.requests().given() || f.costs().given() }
 
 // A Report is feedback, and how things stood when it came.
 type Report struct {
 	Feedback
 	Running int // the host's requests, this one included
 
-	Crowd int // the most that run on a level where work waits
+	LoadWithQueue int // the most that run on a level where work waits
 }
 
-// A Mark is what the policies note about one slot. It begins as the zero value.
-type Mark struct {
+// A SlotRecord is what the policies note about one slot. It begins as the zero value.
+type SlotRecord struct {
 	Failed bool // after its feedback was given
 
 	at       Time   // of its start

@@ -17,17 +17,17 @@ import (
 // by its row in configured, or when it first has something to remember.
 type policy interface {
 	// restrict returns v, or something stricter. It changes nothing.
-	restrict(h *Host, now Time, d Demand, v Verdict) Verdict
+	restrict(h *Host, now Time, d LaneState, v Verdict) Verdict
 
-	// due returns a time after now at which the host must be looked at again,
+	// nextCheck returns a time after now at which the host must be looked at again,
 	// whether or not work waits. Any earlier time means that the policy has
 	// nothing left to remember.
-	due(h *Host, now Time) Time
+	nextCheck(h *Host, now Time) Time
 
 	// These are told of a slot's start, its feedback if it has any, and its end.
-	started(h *Host, now Time, d Demand, m *Mark)
-	reported(h *Host, now Time, r Report, m *Mark)
-	finished(h *Host, now Time, d Demand, m *Mark)
+	started(h *Host, now Time, d LaneState, m *SlotRecord)
+	reported(h *Host, now Time, r Report, m *SlotRecord)
+	finished(h *Host, now Time, d LaneState, m *SlotRecord)
 
 	// ruleChanged is told that the host, which was as old is, has another rule.
 	ruleChanged(h, old *Host, now Time)
@@ -36,14 +36,14 @@ type policy interface {
 	resumed()
 }
 
-// deaf is embedded in a policy for the events that it does not care about.
-type deaf struct{}
+// noopPolicy is embedded in a policy for the events that it does not care about.
+type noopPolicy struct{}
 
-func (deaf) started(*Host, Time, Demand, *Mark)  {}
-func (deaf) reported(*Host, Time, Report, *Mark) {}
-func (deaf) finished(*Host, Time, Demand, *Mark) {}
-func (deaf) ruleChanged(_, _ *Host, _ Time)      {}
-func (deaf) resumed()                            {}
+func (noopPolicy) started(*Host, Time, LaneState, *SlotRecord)  {}
+func (noopPolicy) reported(*Host, Time, Report, *SlotRecord)    {}
+func (noopPolicy) finished(*Host, Time, LaneState, *SlotRecord) {}
+func (noopPolicy) ruleChanged(_, _ *Host, _ Time)               {}
+func (noopPolicy) resumed()                                     {}
 
 // A Host holds the rule and the policies of one key, for all levels.
 type Host struct {
@@ -71,7 +71,7 @@ func attach[T any, P interface {
 }
 
 // Allow returns what the lane may do now. It changes nothing.
-func (h *Host) Allow(now Time, d Demand) Verdict {
+func (h *Host) Allow(now Time, d LaneState) Verdict {
 	v := Verdict{Limit: h.limit(), Starts: math.MaxInt, Status: Status{Interval: h.Interval()}}
 	for _, p := range h.policies {
 		v = p.restrict(h, now, d, v)
@@ -84,7 +84,7 @@ func (h *Host) Allow(now Time, d Demand) Verdict {
 }
 
 // Start tells the policies of a start, which d already counts.
-func (h *Host) Start(now Time, d Demand, m *Mark) {
+func (h *Host) Start(now Time, d LaneState, m *SlotRecord) {
 	h.starts++
 	m.at, m.number, m.load = now, h.starts, d.Running
 	if d.Level == 0 && d.Cost > 0 {
@@ -97,7 +97,7 @@ func (h *Host) Start(now Time, d Demand, m *Mark) {
 
 // Report tells the policies what the host said to one slot of level 0. It returns
 // the pause that this has caused. One for the WholeGroup is left to the caller.
-func (h *Host) Report(now Time, r Report, m *Mark) (paused time.Duration) {
+func (h *Host) Report(now Time, r Report, m *SlotRecord) (paused time.Duration) {
 	// A quota that explains a rejection may have a short reset. A run of them must still back off.
 	spent := r.requests().given() && r.Remaining == 0 || r.costs().given() && r.CostRemaining < max(m.cost, 1)
 	if r.Outcome == Overloaded && r.Pause <= 0 && spent {
@@ -123,7 +123,7 @@ func (h *Host) Report(now Time, r Report, m *Mark) (paused time.Duration) {
 }
 
 // Finish tells the policies of a slot's end, which d already counts.
-func (h *Host) Finish(now Time, d Demand, m *Mark) {
+func (h *Host) Finish(now Time, d LaneState, m *SlotRecord) {
 	for _, p := range h.policies {
 		p.finished(h, now, d, m)
 	}
@@ -136,12 +136,12 @@ func (h *Host) Resume() {
 	}
 }
 
-// Due returns when the host must next be looked at, or Never. Until it returns
+// NextCheck returns when the host must next be looked at, or Never. Until it returns
 // Never, the host must be remembered.
-func (h *Host) Due(now Time) Time {
+func (h *Host) NextCheck(now Time) Time {
 	first := Never
 	for _, p := range h.policies {
-		first = Sooner(now, first, p.due(h, now))
+		first = EarliestAfter(now, first, p.nextCheck(h, now))
 	}
 	return first
 }
@@ -149,9 +149,9 @@ func (h *Host) Due(now Time) Time {
 // Pinned reports whether the host must be remembered even with nothing due.
 func (h *Host) Pinned() bool { return h.ownRule }
 
-// Forget makes a host that is not in use act as a new one would. It reports
+// Reset makes a host that is not in use act as a new one would. It reports
 // whether such a host needs no Host at all.
-func (h *Host) Forget() (plain bool) {
+func (h *Host) Reset() (plain bool) {
 	h.policies = slices.Delete(h.policies, 0, len(h.policies))
 	h.attachConfigured()
 	return h.rule == Rule{} && h.settings.plain

@@ -9,7 +9,7 @@ import (
 // holds: a ladder goes by the host's rejections and failures, and a probe by its latency.
 // A scout takes back a rise whose requests are long overdue.
 type learner struct {
-	deaf
+	noopPolicy
 	memory
 	lastStart byLevel[Time]
 	lessons
@@ -46,7 +46,7 @@ func (c *learner) caps(h *Host) (first, top, limit int) {
 	return first, top, limit
 }
 
-func (c *learner) restrict(h *Host, now Time, d Demand, v Verdict) Verdict {
+func (c *learner) restrict(h *Host, now Time, d LaneState, v Verdict) Verdict {
 	if c.lapsed(now) {
 		c = &learner{}
 	}
@@ -60,7 +60,7 @@ func (c *learner) restrict(h *Host, now Time, d Demand, v Verdict) Verdict {
 	return v
 }
 
-func (c *learner) started(h *Host, now Time, d Demand, m *Mark) {
+func (c *learner) started(h *Host, now Time, d LaneState, m *SlotRecord) {
 	if c.lapsed(now) {
 		c.lessons = lessons{}
 	}
@@ -75,16 +75,16 @@ func (c *learner) started(h *Host, now Time, d Demand, m *Mark) {
 	*c.lastStart.at(d.Level) = now
 }
 
-func (c *learner) reported(h *Host, now Time, r Report, m *Mark) {
+func (c *learner) reported(h *Host, now Time, r Report, m *SlotRecord) {
 	c.scout.ended(m)
-	m.served, m.crowd = r.Outcome == Served && !r.Failed, r.Crowd
+	m.served, m.crowd = r.Outcome == Served && !r.Failed, r.LoadWithQueue
 	if r.Outcome == Overloaded || r.Outcome == Unreachable || r.Outcome == Served && r.Failed {
 		c.failed(h, now, r.Outcome, m)
 	}
 }
 
 // finished is where a success counts: until then, its body may stall or fail.
-func (c *learner) finished(h *Host, now Time, _ Demand, m *Mark) {
+func (c *learner) finished(h *Host, now Time, _ LaneState, m *SlotRecord) {
 	c.finish(now)
 	c.scout.ended(m)
 	switch {
@@ -97,7 +97,7 @@ func (c *learner) finished(h *Host, now Time, _ Demand, m *Mark) {
 }
 
 // failed takes a rejection, or a mere failure, which may have nothing to do with load.
-func (c *learner) failed(h *Host, now Time, outcome Outcome, m *Mark) {
+func (c *learner) failed(h *Host, now Time, outcome Outcome, m *SlotRecord) {
 	mere := outcome != Overloaded
 	if mere && now-m.at > c.latency.value && c.latency.n > 0 { // a timeout is a latency too
 		c.measure(h, now, m)
@@ -129,7 +129,7 @@ func (c *learner) failed(h *Host, now Time, outcome Outcome, m *Mark) {
 	c.noise.noteFall(&c.ladder, from, !stepped)
 }
 
-func (c *learner) served(h *Host, now Time, m *Mark) {
+func (c *learner) served(h *Host, now Time, m *SlotRecord) {
 	first, top, limit := c.caps(h)
 	c.excused, c.servedAt = 0, now
 	c.latency.add(now - m.at)
@@ -148,11 +148,13 @@ func (c *learner) served(h *Host, now Time, m *Mark) {
 
 // heldBack counts a gap, which also holds back a lone caller, who is never waiting
 // when it reports.
-func (c *learner) heldBack(limit int, m *Mark) bool { return m.crowd >= limit || c.ladder.gap() > 0 }
+func (c *learner) heldBack(limit int, m *SlotRecord) bool {
+	return m.crowd >= limit || c.ladder.gap() > 0
+}
 
 // measure gives the probe a latency, unless traffic is too light for it to say
 // anything about the cap.
-func (c *learner) measure(h *Host, now Time, m *Mark) {
+func (c *learner) measure(h *Host, now Time, m *SlotRecord) {
 	first, top, limit := c.caps(h)
 	b := bounds{limit: limit, top: top, ceiling: h.ceiling(), heldBack: c.heldBack(limit, m)}
 	if b.heldBack || limit > first && 2*m.load > limit {
@@ -167,8 +169,8 @@ func (c *learner) ruleChanged(h, old *Host, _ Time) {
 	}
 }
 
-// due does not keep a host about which nothing was learned.
-func (c *learner) due(*Host, Time) Time {
+// nextCheck does not keep a host about which nothing was learned.
+func (c *learner) nextCheck(*Host, Time) Time {
 	if !c.ladder.used && c.probe.limit == 0 {
 		return 0
 	}

@@ -7,7 +7,7 @@ import (
 
 // A pace gives each level of a host a token bucket, which begins full.
 type pace struct {
-	deaf
+	noopPolicy
 	buckets []bucket // of the levels that have spent something
 }
 
@@ -43,24 +43,24 @@ func (p *pace) bucket(level int) bucket {
 }
 
 // restrict has a cost above the burst wait for a full bucket.
-func (p *pace) restrict(h *Host, now Time, d Demand, v Verdict) Verdict {
+func (p *pace) restrict(h *Host, now Time, d LaneState, v Verdict) Verdict {
 	if h.Interval() == 0 {
 		return v
 	}
 	b, burst := p.bucket(d.Level), int64(h.Burst())
 	needed := min(int64(max(d.Cost, 1)), burst)
 	v.waitUntil(now, Paced, b.owesAtMost(h, burst-needed))
-	v.ByCost = true
+	v.DependsOnCost = true
 	v.Starts = min(v.Starts, int(max((burst-b.at(h, now).owed)/needed, 1)))
 	return v
 }
 
-func (p *pace) started(h *Host, now Time, d Demand, _ *Mark) {
+func (p *pace) started(h *Host, now Time, d LaneState, _ *SlotRecord) {
 	b := p.bucket(d.Level).at(h, now)
 	b.owed += min(int64(max(d.Cost, 1)), math.MaxInt64-b.owed)
 	// Nested levels come and go, and must not slow the host down for good.
 	p.buckets = slices.DeleteFunc(p.buckets, func(old bucket) bool {
-		return old.level == d.Level || old.level > LastUsualLevel && old.owesAtMost(h, 0) <= now
+		return old.level == d.Level || old.level > MaxCommonLevel && old.owesAtMost(h, 0) <= now
 	})
 	if h.Interval() > 0 {
 		p.buckets = append(p.buckets, b)
@@ -73,7 +73,7 @@ func (h *Host) Refund(now Time, n int) {
 		return
 	}
 	p := attach[pace](h)
-	for level := 0; n < 0 && level <= LastUsualLevel; level++ { // a full bucket is not stored
+	for level := 0; n < 0 && level <= MaxCommonLevel; level++ { // a full bucket is not stored
 		if !slices.ContainsFunc(p.buckets, func(b bucket) bool { return b.level == level }) {
 			p.buckets = append(p.buckets, bucket{level: level})
 		}
@@ -101,7 +101,7 @@ func (p *pace) ruleChanged(h, old *Host, now Time) {
 	}
 }
 
-func (p *pace) due(h *Host, _ Time) (allFull Time) {
+func (p *pace) nextCheck(h *Host, _ Time) (allFull Time) {
 	for _, b := range p.buckets {
 		allFull = max(allFull, b.owesAtMost(h, 0))
 	}

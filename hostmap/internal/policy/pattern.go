@@ -43,8 +43,8 @@ func (p *patterns) match(key string) Rule {
 	return Rule{}
 }
 
-// Under reports whether key is that of a subdomain of domain.
-func Under(key, domain string) bool {
+// IsSubdomain reports whether key is that of a subdomain of domain.
+func IsSubdomain(key, domain string) bool {
 	rest, found := strings.CutSuffix(nameOf(key), domain)
 	return found && len(rest) > 1 && rest[len(rest)-1] == '.'
 }

@@ -4,7 +4,7 @@ import "time"
 
 // A pause stops all levels of a host until a time.
 type pause struct {
-	deaf
+	noopPolicy
 	until Time
 }
 
@@ -17,7 +17,7 @@ func (h *Host) Pause(now Time, d time.Duration) {
 // Unpause ends a pause, and nothing else.
 func (h *Host) Unpause() { attach[pause](h).resumed() }
 
-func (p *pause) restrict(_ *Host, now Time, _ Demand, v Verdict) Verdict {
+func (p *pause) restrict(_ *Host, now Time, _ LaneState, v Verdict) Verdict {
 	if p.until > now {
 		v.PausedUntil = p.until
 		v.waitUntil(now, Paused, p.until)
@@ -25,6 +25,6 @@ func (p *pause) restrict(_ *Host, now Time, _ Demand, v Verdict) Verdict {
 	return v
 }
 
-func (p *pause) due(*Host, Time) Time { return p.until }
+func (p *pause) nextCheck(*Host, Time) Time { return p.until }
 
 func (p *pause) resumed() { p.until = 0 }

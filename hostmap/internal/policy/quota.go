@@ -20,7 +20,7 @@ func (r quotaReport) given() bool { return r.reset > 0 && r.remaining >= 0 }
 // earlier, and each unanswered request is taken to be still unpaid. So a bucket is never
 // quite emptied, which delays a batch once and costs no rate.
 type quota struct {
-	deaf
+	noopPolicy
 	level, size float64
 	rate        float64 // earned in a nanosecond; zero for a window
 	at, reset   Time    // when the level was so, and when the quota will be whole
@@ -75,7 +75,7 @@ func timeToEarn(n, rate float64) time.Duration {
 
 // admit lets work of this cost start once it fits beside what is unpaid. A cost
 // that never could fit waits for a whole quota.
-func (q *quota) admit(now Time, d Demand, v Verdict, cost, unpaid float64) Verdict {
+func (q *quota) admit(now Time, d LaneState, v Verdict, cost, unpaid float64) Verdict {
 	if now >= q.ends {
 		return v
 	}
@@ -105,7 +105,7 @@ func (q *quota) admit(now Time, d Demand, v Verdict, cost, unpaid float64) Verdi
 }
 
 // noteStart takes the start of a request of this cost, or of a task.
-func (q *quota) noteStart(now Time, d Demand, cost float64) {
+func (q *quota) noteStart(now Time, d LaneState, cost float64) {
 	if d.Level > 0 {
 		q.unreported++
 		return
@@ -126,7 +126,7 @@ func (q *quota) noteAnswer(r Report) {
 // supersedes reports whether a report is later than the one in force. Answers come out
 // of order, so only a request that started after that one came can raise the level. But
 // a window's reset also shows whether the report is from the next window, or the last.
-func (q *quota) supersedes(now Time, m *Mark, r quotaReport) bool {
+func (q *quota) supersedes(now Time, m *SlotRecord, r quotaReport) bool {
 	if now >= q.ends || int32(m.number-q.starts) > 0 {
 		return true
 	}
@@ -139,7 +139,7 @@ func (q *quota) supersedes(now Time, m *Mark, r quotaReport) bool {
 
 // noteReport takes the report that a request of this cost has brought. It reports whether
 // that is now in force.
-func (q *quota) noteReport(h *Host, now Time, answer Report, m *Mark, r quotaReport, cost, unpaid float64) bool {
+func (q *quota) noteReport(h *Host, now Time, answer Report, m *SlotRecord, r quotaReport, cost, unpaid float64) bool {
 	if now >= q.ends {
 		q.fullAt, q.slowest, q.reserve, q.rejected, q.dry = Never, math.Inf(1), 0, false, false
 	}
@@ -207,7 +207,7 @@ const fairPart = 1.0 / 12
 
 // noteEnd takes a request's end. One that brought no report is counted as paid for. But its
 // answer may have come from a cache or a gateway, so such answers alone never spend a quota that had room.
-func (q *quota) noteEnd(now Time, d Demand, m *Mark, reported bool, cost float64) {
+func (q *quota) noteEnd(now Time, d LaneState, m *SlotRecord, reported bool, cost float64) {
 	q.running = d.Running
 	level := max(q.levelAt(now)-cost, 0)
 	switch {
@@ -222,11 +222,11 @@ func (q *quota) noteEnd(now Time, d Demand, m *Mark, reported bool, cost float64
 	}
 }
 
-func (q *quota) due(_ *Host, now Time) Time {
+func (q *quota) nextCheck(_ *Host, now Time) Time {
 	if q.ends <= now {
 		return 0
 	}
-	return Sooner(now, q.ends, q.reset)
+	return EarliestAfter(now, q.ends, q.reset)
 }
 
 func (q *quota) forget() { q.ends, q.reset = 0, 0 }

@@ -22,8 +22,8 @@ type Wait struct {
 	Until  Time
 }
 
-// Or returns w, unless that is no wait, or other is known to last longer.
-func (w Wait) Or(other Wait) Wait {
+// Longer returns w, unless that is no wait, or other is known to last longer.
+func (w Wait) Longer(other Wait) Wait {
 	if w.Reason == NoReason || other.Until > w.Until {
 		return other
 	}
@@ -33,9 +33,9 @@ func (w Wait) Or(other Wait) Wait {
 // note breaks a tie by the reasons, since the order of a host's policies is chance.
 func (v *Verdict) note(w Wait) {
 	if w.Reason > v.Reason {
-		v.Wait = w.Or(v.Wait)
+		v.Wait = w.Longer(v.Wait)
 	} else {
-		v.Wait = v.Or(w)
+		v.Wait = v.Longer(w)
 	}
 }
 

@@ -31,7 +31,7 @@ const (
 
 func (p *requestQuota) unpaid() float64 { return float64(p.running - p.answered) }
 
-func (p *requestQuota) restrict(_ *Host, now Time, d Demand, v Verdict) Verdict {
+func (p *requestQuota) restrict(_ *Host, now Time, d LaneState, v Verdict) Verdict {
 	if p.span > 0 && now < min(p.reset, p.ends) {
 		few, left := float64(lastFew), p.level-p.unpaid()
 		if p.span == longSpan { // a quota with a fair part left is not slowed
@@ -48,14 +48,14 @@ func (p *requestQuota) restrict(_ *Host, now Time, d Demand, v Verdict) Verdict 
 	return p.admit(now, d, v, 1, p.unpaid())
 }
 
-func (p *requestQuota) started(_ *Host, now Time, d Demand, _ *Mark) {
+func (p *requestQuota) started(_ *Host, now Time, d LaneState, _ *SlotRecord) {
 	p.noteStart(now, d, 1)
 	if d.Level == 0 {
 		p.lastStart = now
 	}
 }
 
-func (p *requestQuota) reported(h *Host, now Time, answer Report, m *Mark) {
+func (p *requestQuota) reported(h *Host, now Time, answer Report, m *SlotRecord) {
 	r, before := answer.requests(), *p
 	if !r.given() {
 		return
@@ -101,7 +101,7 @@ func (p *requestQuota) noteRefill(now Time, before *requestQuota, outcome Outcom
 	}
 }
 
-func (p *requestQuota) finished(_ *Host, now Time, d Demand, m *Mark) {
+func (p *requestQuota) finished(_ *Host, now Time, d LaneState, m *SlotRecord) {
 	if d.Level == 0 {
 		p.noteEnd(now, d, m, m.reportedRequests, 1)
 	}

@@ -9,17 +9,17 @@ import (
 // Config holds what applies to a host that has no rule. The first two are
 // positive, and no field is negative.
 type Config struct {
-	Global, PerHost int
-	Interval        time.Duration
-	Burst           int
-	MaxPerHost      int
-	GiveUpAfter     time.Duration
-	MaxPause        time.Duration
-	MeasureHolding  bool
+	Global, PerHost    int
+	Interval           time.Duration
+	Burst              int
+	MaxPerHost         int
+	GiveUpAfter        time.Duration
+	MaxPause           time.Duration
+	MeasureServiceTime bool
 }
 
-// Listens reports whether the outcomes of requests matter.
-func (c *Config) Listens() bool { return c.MaxPerHost > 0 || c.GiveUpAfter > 0 }
+// NeedsOutcomes reports whether the outcomes of requests matter.
+func (c *Config) NeedsOutcomes() bool { return c.MaxPerHost > 0 || c.GiveUpAfter > 0 }
 
 // A Rule overrides the Config for some hosts. No field is negative, and a zero
 // one inherits.
@@ -32,10 +32,10 @@ type Rule struct {
 // Settings are what all the hosts of one limiter share.
 type Settings struct {
 	Config
-	plain      bool // a host with no rule needs no policy
-	patterns   patterns
-	holding    byLevel[mean] // of all hosts together
-	pacedRules int           // rules and patterns that have an interval
+	plain       bool // a host with no rule needs no policy
+	patterns    patterns
+	serviceTime byLevel[mean] // of all hosts together
+	pacedRules  int           // rules and patterns that have an interval
 }
 
 // NewSettings returns settings with no patterns. Only the caps may change later.
@@ -45,14 +45,14 @@ func NewSettings(c Config) Settings {
 	return s
 }
 
-// Timed reports whether any start has to be told the true time.
-func (s *Settings) Timed() bool { return !s.plain || s.pacedRules > 0 }
+// NeedsClock reports whether any start has to be told the true time.
+func (s *Settings) NeedsClock() bool { return !s.plain || s.pacedRules > 0 }
 
 // Plain reports whether a new host for key needs no Host.
 func (s *Settings) Plain(key string) bool { return s.plain && s.patterns.match(key) == Rule{} }
 
 // AllowPlain is Allow for a host that has no Host.
-func (s *Settings) AllowPlain(d Demand) Verdict {
+func (s *Settings) AllowPlain(d LaneState) Verdict {
 	v := Verdict{Limit: s.PerHost, Starts: s.PerHost}
 	v.allowOnly(d.RoomUnder(v.Limit), Wait{Reason: HostFull})
 	return v

@@ -38,7 +38,7 @@ func (s *scout) waiting() bool { return s.open > 0 && 2*s.open > s.to-s.from }
 func (s *scout) holds(limit int) bool { return s.waiting() || s.left > 0 && limit >= s.back }
 
 // started takes a request that starts under a cap of limit.
-func (s *scout) started(m *Mark, limit int, usual time.Duration, steady bool) {
+func (s *scout) started(m *SlotRecord, limit int, usual time.Duration, steady bool) {
 	s.to = min(s.to, limit)
 	if steady && m.load > s.to && m.at > s.until && !s.waiting() {
 		s.began, s.until, s.open, s.from = m.at, After(m.at, usual/watchedPart), 0, s.to
@@ -50,7 +50,7 @@ func (s *scout) started(m *Mark, limit int, usual time.Duration, steady bool) {
 }
 
 // ended takes a request's answer, or its end if it had none.
-func (s *scout) ended(m *Mark) {
+func (s *scout) ended(m *SlotRecord) {
 	if m.watched && m.at >= s.began && s.open > 0 {
 		s.open--
 	}

@@ -25,8 +25,8 @@ func times(n int64, d time.Duration) time.Duration {
 	return time.Duration(n) * d
 }
 
-// Sooner returns b if it lies between now and a, and otherwise a.
-func Sooner(now, a, b Time) Time {
+// EarliestAfter returns b if it lies between now and a, and otherwise a.
+func EarliestAfter(now, a, b Time) Time {
 	if b > now {
 		return min(a, b)
 	}

@@ -2,12 +2,12 @@ package policy
 
 import "time"
 
-// LastUsualLevel is the deepest level that most programs use: requests, tasks,
+// MaxCommonLevel is the deepest level that most programs use: requests, tasks,
 // and one nesting. What is kept for deeper ones is dropped as soon as it can be.
-const LastUsualLevel = 2
+const MaxCommonLevel = 2
 
-// A Demand is what a policy is told of one lane.
-type Demand struct {
+// A LaneState is what a policy is told of one lane.
+type LaneState struct {
 	Level   int
 	Running int
 	Waiting int
@@ -16,24 +16,24 @@ type Demand struct {
 }
 
 // RoomUnder returns how many more a cap lets start. Loans can at most double it.
-func (d Demand) RoomUnder(limit int) int { return limit - d.Running + min(d.Lent, limit) }
+func (d LaneState) RoomUnder(limit int) int { return limit - d.Running + min(d.Lent, limit) }
 
 // A Verdict is what a host allows one lane.
 type Verdict struct {
-	Limit     int   // the host's cap
-	Starts    int   // how many more may start, time permitting
-	NotBefore Time  // no start before this
-	Refuse    error // if not nil, why the work must be refused
-	ByCost    bool  // another cost would get another verdict
+	Limit         int   // the host's cap
+	Starts        int   // how many more may start, time permitting
+	NotBefore     Time  // no start before this
+	Refuse        error // if not nil, why the work must be refused
+	DependsOnCost bool  // another cost would get another verdict
 	Status
 
-	// Place says which waiter starts next: 0 for the best, and otherwise a share
+	// QueuePosition says which waiter starts next: 0 for the best, and otherwise a share
 	// of the way from the oldest to the newest.
-	Place float64
+	QueuePosition float64
 
 	// These are set only under MeasureHolding.
-	Holding  time.Duration // how long a slot is likely to be kept
-	Measured bool          // that comes from this lane's own slots
+	ServiceTime time.Duration // how long a slot is likely to be kept
+	Measured    bool          // that comes from this lane's own slots
 }
 
 // Room returns how many may start at once.
@@ -55,8 +55,8 @@ type Status struct {
 
 func (s Status) shutUntil() Time { return max(s.PausedUntil, s.SpentUntil) }
 
-// Trouble names what keeps the host shut, or is "".
-func (s Status) Trouble() string {
+// Condition names what keeps the host shut, or is "".
+func (s Status) Condition() string {
 	switch {
 	case s.Down:
 		return "down"

@@ -7,9 +7,9 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 )
 
-// Timed reports whether the next event needs an Advance before it.
-func (s *Scheduler) Timed() bool {
-	return len(s.alarms) > 0 || s.settings.Timed() || s.groupSettings.Timed()
+// NeedsClock reports whether the next event needs an Advance before it.
+func (s *Scheduler) NeedsClock() bool {
+	return len(s.alarms) > 0 || s.settings.NeedsClock() || s.groupSettings.NeedsClock()
 }
 
 // Now returns the time of the last Advance.
@@ -27,22 +27,22 @@ func (s *Scheduler) NextAlarm() policy.Time {
 	return policy.Time(s.alarms[0].Rank.Seq)
 }
 
-// Ring deals with up to n alarms that are due. If that leaves some, it wakes up to
+// FireAlarms deals with up to n alarms that are due. If that leaves some, it wakes up to
 // n lanes on each level as well, so that no level waits for the alarms of idle
 // hosts or of another level.
-func (s *Scheduler) Ring(n int) {
+func (s *Scheduler) FireAlarms(n int) {
 	for range n {
 		if s.NextAlarm() > s.now {
 			return
 		}
-		h := s.alarms[0].Of
+		h := s.alarms[0].Value
 		s.alarms.Remove(&h.managed.alarm)
 		s.review(h)
 		s.retireIfUnused(h)
 	}
 	for _, lv := range s.levels {
 		for left := n; left > 0 && lv.oversleeps(s.now); left-- {
-			s.review(lv.asleep[0].Of.host)
+			s.review(lv.asleep[0].Value.host)
 		}
 	}
 }

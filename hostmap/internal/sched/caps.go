@@ -33,11 +33,11 @@ func (s *Scheduler) Blocks(c Cap) bool {
 	return c.Lane.wantsTurn() && w.Reason != policy.NoReason && w.Until == 0
 }
 
-// Delayed reports whether the lane, which may be nil, waits for a time to come.
-func (s *Scheduler) Delayed(l *Lane) bool {
+// WaitsForTime reports whether the lane, which may be nil, waits for a time to come.
+func (s *Scheduler) WaitsForTime(l *Lane) bool {
 	return l != nil && s.verdict(l, l.NextCost()).Until > 0
 }
 
-// HostShut reports whether the lane's last waiter waits for its key or its group, and not
+// HostBlocked reports whether the lane's last waiter waits for its key or its group, and not
 // just for the level's cap.
-func (s *Scheduler) HostShut(l *Lane) bool { return s.hostRoom(l, l.NextCost()) < l.Waiting }
+func (s *Scheduler) HostBlocked(l *Lane) bool { return s.hostRoom(l, l.NextCost()) < l.Waiting }

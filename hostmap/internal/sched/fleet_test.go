@@ -159,7 +159,7 @@ func TestParkingsThatEndTogetherRingInSteps(t *testing.T) {
 	s := sched.New(sched.Config{Config: policy.Config{Global: 1, PerHost: 1}})
 	f := fleet.New(s)
 	for i := range hosts {
-		s.Enqueue(s.Lane(0, strconv.Itoa(i)), new(sched.Ticket), 0, s.Arrive(1))
+		s.Enqueue(s.Lane(0, strconv.Itoa(i)), new(sched.Ticket), 0, s.ReserveSeq(1))
 		b := f.Next(false)
 		f.Deny(b, 0, fleet.Denial{RetryIn: time.Second})
 		f.End(b)
@@ -167,7 +167,7 @@ func TestParkingsThatEndTogetherRingInSteps(t *testing.T) {
 	s.Advance(time.Second)
 	steps := 0
 	for ; f.NextAlarm() <= s.Now(); steps++ {
-		f.Ring(step)
+		f.FireAlarms(step)
 	}
 	if steps != hosts/step {
 		t.Errorf("%d parkings ended in %d steps of %d", hosts, steps, step)

@@ -12,9 +12,9 @@ import (
 // the level's heap for the best member that is ready. So a group that is shut takes
 // all its keys out of the running in one step.
 
-// A tie is what only a group and its keys need. It is apart from managed, so that
+// A groupLink is what only a group and its keys need. It is apart from managed, so that
 // other hosts pay nothing for it.
-type tie struct {
+type groupLink struct {
 	name    string             // of a key's group
 	group   *host              // nil unless the key has work running or waiting
 	members []heap.Heap[*Lane] // of a group, by level
@@ -24,19 +24,19 @@ type tie struct {
 
 // linked returns the group that counts the host's work, or nil.
 func (h *host) linked() *host {
-	if h.tie == nil {
+	if h.link == nil {
 		return nil
 	}
-	return h.tie.group
+	return h.link.group
 }
 
 // LaneIn is Lane for a key that belongs to a group, unless that is "". A key cannot
 // change its group while it has work, or the counts would break.
 func (s *Scheduler) LaneIn(level int, key, group string) *Lane {
 	h := s.host(key)
-	if group != "" && (h.tie == nil || h.tie.name != group) && !h.hasWork() {
+	if group != "" && (h.link == nil || h.link.name != group) && !h.hasWork() {
 		s.manage(h)
-		h.tie = &tie{name: strings.Clone(group)}
+		h.link = &groupLink{name: strings.Clone(group)}
 	}
 	return h.lane(s.level(level))
 }
@@ -46,7 +46,7 @@ func (s *Scheduler) group(name string) *host {
 	g := s.groups.byKey[name]
 	if g == nil {
 		g = s.groups.add(name)
-		g.isGroup, g.tie = true, &tie{prev: g, next: g}
+		g.isGroup, g.link = true, &groupLink{prev: g, next: g}
 		s.manage(g)
 	}
 	return g
@@ -54,10 +54,10 @@ func (s *Scheduler) group(name string) *host {
 
 // enter links a key to its group, before the key gets work.
 func (s *Scheduler) enter(h *host) {
-	if h.tie != nil && h.tie.group == nil {
-		g := s.group(h.tie.name)
-		h.tie.group, h.tie.prev, h.tie.next = g, g.tie.prev, g
-		h.tie.prev.tie.next, g.tie.prev = h, h
+	if h.link != nil && h.link.group == nil {
+		g := s.group(h.link.name)
+		h.link.group, h.link.prev, h.link.next = g, g.link.prev, g
+		h.link.prev.link.next, g.link.prev = h, h
 	}
 }
 
@@ -70,8 +70,8 @@ func (s *Scheduler) leaveIfIdle(l *Lane) {
 		counted = counted || other.Counts != Counts{}
 	}
 	if !counted {
-		t := l.host.tie
-		t.prev.tie.next, t.next.tie.prev = t.next, t.prev
+		t := l.host.link
+		t.prev.link.next, t.next.link.prev = t.next, t.prev
 		t.group, t.prev, t.next = nil, nil, nil
 	}
 	if !gl.inUse() {
@@ -81,7 +81,7 @@ func (s *Scheduler) leaveIfIdle(l *Lane) {
 }
 
 // groupLane takes a lane of a linked key, and returns the one that counts its work too.
-func (l *Lane) groupLane() *Lane { return l.host.tie.group.lane(l.level) }
+func (l *Lane) groupLane() *Lane { return l.host.link.group.lane(l.level) }
 
 // Group returns the lane of the key's group on the same level. It is nil if the key has
 // no group, or no work.
@@ -99,7 +99,7 @@ func (l *Lane) IsGroup() bool { return l.host.isGroup }
 func (s *Scheduler) groupRoom(l *Lane) int {
 	g := l.host.linked()
 	if g == nil {
-		g = s.groups.byKey[l.host.tie.name]
+		g = s.groups.byKey[l.host.link.name]
 	}
 	if g == nil {
 		return math.MaxInt
@@ -115,7 +115,7 @@ func (s *Scheduler) groupRoom(l *Lane) int {
 
 // members returns the lanes of a group's keys that have a waiter and are open.
 func (h *host) members(lv *level) *heap.Heap[*Lane] {
-	t := h.tie
+	t := h.link
 	for len(t.members) <= lv.number {
 		t.members = append(t.members, nil)
 	}
@@ -124,9 +124,9 @@ func (h *host) members(lv *level) *heap.Heap[*Lane] {
 
 // best returns the key's lane whose turn it is, on a level with a ready lane.
 func (lv *level) best() *Lane {
-	l := lv.ready[0].Of
+	l := lv.ready[0].Value
 	if l.host.isGroup {
-		return (*l.host.members(lv))[0].Of
+		return (*l.host.members(lv))[0].Value
 	}
 	return l
 }

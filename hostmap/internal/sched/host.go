@@ -11,8 +11,8 @@ import (
 type host struct {
 	first   Lane // inline, since most hosts are used on one level
 	key     string
-	managed *managed // nil for a plain host
-	tie     *tie     // nil unless it is a group or belongs to one, and then it is managed
+	managed *managed   // nil for a plain host
+	link    *groupLink // nil unless it is a group or belongs to one, and then it is managed
 	cached  bool
 	isGroup bool
 }
@@ -48,14 +48,14 @@ func (h *host) lane(lv *level) *Lane {
 		l = &Lane{sibling: h.first.sibling}
 		h.first.sibling = l
 	}
-	l.host, l.level, l.node.Of = h, lv, l
+	l.host, l.level, l.node.Value = h, lv, l
 	return l
 }
 
 // dropIfDeep takes an unused lane. Those of the usual levels are kept, so that
 // steady traffic allocates nothing. The others would lengthen every look-up.
 func (h *host) dropIfDeep(l *Lane) {
-	if l.level.number <= policy.LastUsualLevel {
+	if l.level.number <= policy.MaxCommonLevel {
 		return
 	}
 	if l == &h.first {
@@ -97,7 +97,7 @@ func (s *Scheduler) retireIfUnused(h *host) {
 		return
 	}
 	m := h.managed
-	if m != nil && m.Forget() && h.tie == nil {
+	if m != nil && m.Reset() && h.link == nil {
 		h.managed = nil
 	}
 	switch {

@@ -9,15 +9,15 @@ import (
 // waiting, or is held.
 type Lane struct {
 	Counts
-	queue    heap.Heap[*Ticket]
-	node     heap.Node[*Lane] // in its level's ready or asleep heap, or among its group's members
-	level    *level           // nil if this is a host's inline lane, and is free
-	host     *host
-	sibling  *Lane // the same host on another level
-	lent     int32 // of the running slots: see loans.go
-	held     bool
-	asleep   bool
-	refusing bool // it is in Scheduler.refusing
+	queue     heap.Heap[*Ticket]
+	node      heap.Node[*Lane] // in its level's ready or asleep heap, or among its group's members
+	level     *level           // nil if this is a host's inline lane, and is free
+	host      *host
+	sibling   *Lane // the same host on another level
+	lent      int32 // of the running slots: see loans.go
+	suspended bool
+	asleep    bool
+	refusing  bool // it is in Scheduler.refusing
 }
 
 // Lane returns the lane for key on a level. The caller must go on to start or
@@ -40,18 +40,18 @@ func (l *Lane) Policy() *policy.Host {
 	return &l.host.managed.Host
 }
 
-func (l *Lane) inUse() bool { return l.Running > 0 || l.Waiting > 0 || l.held }
+func (l *Lane) inUse() bool { return l.Running > 0 || l.Waiting > 0 || l.suspended }
 
 // wantsTurn reports whether the lane has anything to start, if it is let.
 func (l *Lane) wantsTurn() bool {
 	if l.host.isGroup {
-		return len(*l.host.members(l.level)) > 0 && !l.held
+		return len(*l.host.members(l.level)) > 0 && !l.suspended
 	}
-	return l.Waiting > 0 && !l.held
+	return l.Waiting > 0 && !l.suspended
 }
 
-func (l *Lane) describe(cost int) policy.Demand {
-	return policy.Demand{Level: l.level.number, Running: l.Running, Waiting: l.Waiting, Cost: cost, Lent: l.usableLoans()}
+func (l *Lane) describe(cost int) policy.LaneState {
+	return policy.LaneState{Level: l.level.number, Running: l.Running, Waiting: l.Waiting, Cost: cost, Lent: l.usableLoans()}
 }
 
 // NextCost returns the cost of the lane's best item, if it has one.
@@ -59,7 +59,7 @@ func (l *Lane) NextCost() int {
 	if len(l.queue) == 0 {
 		return 0
 	}
-	return l.queue[0].Of.Cost
+	return l.queue[0].Value.Cost
 }
 
 // Room returns how many more of the lane's items could start now, if no other
@@ -73,7 +73,7 @@ func (s *Scheduler) verdict(l *Lane, cost int) policy.Verdict {
 	return s.verdictAt(l.host, s.now, l.describe(cost))
 }
 
-func (s *Scheduler) verdictAt(h *host, now policy.Time, d policy.Demand) policy.Verdict {
+func (s *Scheduler) verdictAt(h *host, now policy.Time, d policy.LaneState) policy.Verdict {
 	if h.managed == nil {
 		return s.settings.AllowPlain(d)
 	}
@@ -85,7 +85,7 @@ func (s *Scheduler) hostRoom(l *Lane, cost int) int {
 		return l.describe(cost).RoomUnder(s.settings.PerHost)
 	}
 	room := s.verdict(l, cost).Room(s.now)
-	if l.host.tie != nil {
+	if l.host.link != nil {
 		room = min(room, s.groupRoom(l))
 	}
 	return room
@@ -94,9 +94,9 @@ func (s *Scheduler) hostRoom(l *Lane, cost int) int {
 // Status returns what the policies of the lane's host show to the user.
 func (s *Scheduler) Status(l *Lane, cost int) policy.Status { return s.verdict(l, cost).Status }
 
-// Hold has Next pass over a lane, or no longer. A held lane keeps its waiters
+// SetSuspended has Next pass over a lane, or no longer. A held lane keeps its waiters
 // in their places, and stays valid even if they all leave.
-func (s *Scheduler) Hold(l *Lane, held bool) {
-	l.held = held
+func (s *Scheduler) SetSuspended(l *Lane, held bool) {
+	l.suspended = held
 	s.update(l)
 }

@@ -18,7 +18,7 @@ import (
 // A request stands in for the transport's record of a running item.
 type request struct {
 	m          *model
-	holder     standstill.Holder
+	holder     standstill.RunningSlot
 	idle       bool
 	movedAt    policy.Time
 	handedOver int64
@@ -28,7 +28,7 @@ type request struct {
 }
 
 func (r *request) State() activity.State {
-	return activity.State{Idle: r.idle, Still: r.m.now - r.movedAt, HandedOver: r.handedOver}
+	return activity.State{Idle: r.idle, SinceProgress: r.m.now - r.movedAt, HandedOver: r.handedOver}
 }
 
 func (*request) Lend(time.Duration) bool { return true }
@@ -102,8 +102,8 @@ func (m *model) waitsFor(it item, c place) bool {
 }
 
 // look returns the requests that should now lend, and those that should be evicted.
-func (m *model) look() map[*standstill.Holder][]standstill.ActionKind {
-	want, blocked := map[*standstill.Holder][]standstill.ActionKind{}, map[place]bool{}
+func (m *model) look() map[*standstill.RunningSlot][]standstill.ActionKind {
+	want, blocked := map[*standstill.RunningSlot][]standstill.ActionKind{}, map[place]bool{}
 	var caps []place
 	for _, it := range m.running {
 		for _, c := range it.caps() {
@@ -196,7 +196,7 @@ func (x *script) arriveRequest() {
 func (x *script) track(lane *sched.Lane) {
 	it := &x.m.running[len(x.m.running)-1]
 	r := &request{m: x.m, movedAt: x.m.now}
-	r.holder = standstill.Holder{Lane: lane, Request: r, Kind: it.kind, Strict: x.rng.IntN(30) == 0}
+	r.holder = standstill.RunningSlot{Lane: lane, Request: r, Kind: it.kind, Strict: x.rng.IntN(30) == 0}
 	it.request = r
 	x.finder.Started(&r.holder, nil)
 	if it.borrower {
@@ -208,7 +208,7 @@ func (x *script) track(lane *sched.Lane) {
 func (x *script) handOver() {
 	for _, it := range x.m.running {
 		if r := it.request; !r.idle && x.rng.IntN(8) > 0 {
-			r.idle, r.movedAt, r.handedOver = true, x.m.now, x.s.Arrive(0)
+			r.idle, r.movedAt, r.handedOver = true, x.m.now, x.s.ReserveSeq(0)
 		}
 	}
 }
@@ -226,9 +226,9 @@ func (x *script) look() {
 	x.advanceBy([]time.Duration{time.Second / 2, time.Second, time.Minute}[x.rng.IntN(11)/5])
 	x.m.forget()
 	x.dispatch()
-	got := map[*standstill.Holder][]standstill.ActionKind{}
-	for _, a := range x.finder.Look() {
-		got[a.Holder] = append(got[a.Holder], a.Kind)
+	got := map[*standstill.RunningSlot][]standstill.ActionKind{}
+	for _, a := range x.finder.Scan() {
+		got[a.Slot] = append(got[a.Slot], a.Kind)
 	}
 	if want := x.m.look(); !maps.EqualFunc(got, want, slices.Equal) {
 		x.Fatalf("Look() = %v, want %v", got, want)

@@ -17,7 +17,7 @@ func (s *Scheduler) Lend(l *Lane, n int) {
 	if l.host.linked() != nil {
 		l.groupLane().lent += int32(n)
 	}
-	s.Touch(l.Level())
+	s.MarkDirty(l.Level())
 	s.update(l)
 }
 

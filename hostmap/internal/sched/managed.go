@@ -30,15 +30,15 @@ func (s *Scheduler) Change(t Target, change func(h *policy.Host, now policy.Time
 
 // Report tells a running lane's host what it said to one slot, and returns the
 // pause that this has caused, for the key or its group.
-func (s *Scheduler) Report(l *Lane, f policy.Feedback, m *policy.Mark) (t Target, paused time.Duration) {
+func (s *Scheduler) Report(l *Lane, f policy.Feedback, m *policy.SlotRecord) (t Target, paused time.Duration) {
 	t = l.host.target()
-	if l.host.managed == nil && !f.Binding() {
+	if l.host.managed == nil && !f.Restricts() {
 		return t, 0
 	}
 	r := policy.Report{Feedback: f, Running: l.Running}
 	for other := range l.host.lanes {
 		if other.Waiting > 0 {
-			r.Crowd = max(r.Crowd, other.Running)
+			r.LoadWithQueue = max(r.LoadWithQueue, other.Running)
 		}
 	}
 	g := l.host.linked()
@@ -61,7 +61,7 @@ func (s *Scheduler) SetPattern(domain string, r policy.Rule) (keys []string) {
 		return nil
 	}
 	for key := range s.hosts.byKey {
-		if policy.Under(key, domain) {
+		if policy.IsSubdomain(key, domain) {
 			keys = append(keys, key)
 		}
 	}
@@ -76,7 +76,7 @@ func (s *Scheduler) manage(h *host) *managed {
 		}
 		h.managed = new(managed)
 		h.managed.Init(settings, h.key)
-		h.managed.alarm.Of = h
+		h.managed.alarm.Value = h
 	}
 	return h.managed
 }
@@ -85,7 +85,7 @@ func (s *Scheduler) manage(h *host) *managed {
 // level can matter to all, and sets the host's alarm. Its group's turn comes next.
 func (s *Scheduler) review(h *host) {
 	m := h.managed
-	hostDue := m.Due(s.now)
+	hostDue := m.NextCheck(s.now)
 	due := hostDue
 	for l := range h.lanes {
 		if l.Waiting == 0 {
@@ -94,11 +94,11 @@ func (s *Scheduler) review(h *host) {
 		}
 		v := s.verdict(l, l.NextCost())
 		s.rank(l, v.Room(s.now) > 0, &v)
-		s.sleep(l, &v, policy.Sooner(s.now, hostDue, v.NotBefore))
+		s.sleep(l, &v, policy.EarliestAfter(s.now, hostDue, v.NotBefore))
 		if v.Refuse != nil {
 			s.noteRefusing(l)
 		}
-		due = policy.Sooner(s.now, due, v.NotBefore)
+		due = policy.EarliestAfter(s.now, due, v.NotBefore)
 	}
 	switch {
 	case due == policy.Never:

@@ -47,7 +47,7 @@ type model struct {
 	}
 }
 
-const levels = policy.LastUsualLevel + 1
+const levels = policy.MaxCommonLevel + 1
 
 type place struct {
 	level int
@@ -66,7 +66,7 @@ type item struct {
 	request             *request
 
 	// For one that runs.
-	mark                                 *policy.Mark
+	mark                                 *policy.SlotRecord
 	since                                policy.Time
 	start                                int
 	reported, toldQuota, answered, aside bool
@@ -176,10 +176,10 @@ func (m *model) nextFrom(first int) (item, bool) {
 	return item{}, false
 }
 
-func (m *model) start(it item) *policy.Mark {
+func (m *model) start(it item) *policy.SlotRecord {
 	m.waiting = slices.DeleteFunc(m.waiting, func(w item) bool { return w == it })
 	m.starts++
-	it.mark, it.since, it.start = new(policy.Mark), m.now, m.starts
+	it.mark, it.since, it.start = new(policy.SlotRecord), m.now, m.starts
 	m.streaks[it.key] = m.streak(it.key)
 	m.running = append(m.running, it)
 	m.spend(it)
@@ -214,9 +214,9 @@ func (m *model) usage(key string) (u sched.Usage, inUse bool) {
 	inUse = m.window(key).size > 0 || m.answered[key] > m.now || u.PausedUntil > 0 || len(m.streak(key)) > 0
 	for level := range levels {
 		p := place{level, key}
-		running, waiting, sum := count(m.running, at(p)), count(m.waiting, at(p)), &u.Deeper
+		running, waiting, sum := count(m.running, at(p)), count(m.waiting, at(p)), &u.Tasks
 		if level == 0 {
-			sum = &u.Top
+			sum = &u.Requests
 		}
 		sum.Running += running
 		sum.Waiting += waiting

@@ -40,6 +40,6 @@ func (s *Scheduler) backlog(l *Lane, v *policy.Verdict) int64 {
 		return math.MaxInt64
 	}
 	limit := min(v.Limit, s.LevelLimit(l.Level()))
-	each := max(float64(v.Holding)/float64(limit), float64(v.Interval)*float64(max(l.NextCost(), 1)), 1)
+	each := max(float64(v.ServiceTime)/float64(limit), float64(v.Interval)*float64(max(l.NextCost(), 1)), 1)
 	return int64(min(float64(l.Waiting)*each, math.MaxInt64/2))
 }

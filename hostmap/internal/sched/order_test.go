@@ -24,18 +24,18 @@ func BenchmarkChoice(b *testing.B) {
 				keys := make([]string, 2*hosts)
 				for i := range keys {
 					keys[i] = fmt.Sprint(i / 2)
-					s.Enqueue(s.Lane(0, keys[i]), new(sched.Ticket), 0, s.Arrive(1))
+					s.Enqueue(s.Lane(0, keys[i]), new(sched.Ticket), 0, s.ReserveSeq(1))
 				}
-				rng, mark := rand.New(rand.NewPCG(1, 1)), new(policy.Mark)
+				rng, mark := rand.New(rand.NewPCG(1, 1)), new(policy.SlotRecord)
 				for b.Loop() {
 					lane := s.Next()
 					t, _ := s.Pop(lane)
-					*mark = policy.Mark{}
+					*mark = policy.SlotRecord{}
 					s.Start(lane, 0, mark)
 					s.Advance(s.Now() + time.Duration(1+rng.IntN(100))*tick)
-					s.Ring(math.MaxInt)
+					s.FireAlarms(math.MaxInt)
 					s.Finish(lane, mark)
-					s.Enqueue(s.Lane(0, keys[rng.IntN(len(keys))]), t, 0, s.Arrive(1))
+					s.Enqueue(s.Lane(0, keys[rng.IntN(len(keys))]), t, 0, s.ReserveSeq(1))
 				}
 			})
 		}

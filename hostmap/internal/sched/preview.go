@@ -7,8 +7,8 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 )
 
-// A Turn is a start that is yet to be made.
-type Turn struct {
+// A PlannedStart is a start that is yet to be made.
+type PlannedStart struct {
 	Lane *Lane
 	Cost int
 }
@@ -18,7 +18,7 @@ type Turn struct {
 //
 // It goes on past the level's room, for a caller who may have to pass over some
 // hosts. From there on, a lane that has had a turn gets no more.
-func (s *Scheduler) Preview(level, n int) (turns []Turn, more bool) {
+func (s *Scheduler) Preview(level, n int) (turns []PlannedStart, more bool) {
 	// The simplest way to find the order is to take the items, and put them back.
 	type taken struct {
 		ticket     *Ticket
@@ -40,7 +40,7 @@ func (s *Scheduler) Preview(level, n int) (turns []Turn, more bool) {
 		return left[l]
 	}
 	rankGroup := func(l *Lane, started int) {
-		if l.host.tie != nil {
+		if l.host.link != nil {
 			gl := l.groupLane()
 			v := verdict(gl)
 			v.Starts -= started
@@ -56,11 +56,11 @@ func (s *Scheduler) Preview(level, n int) (turns []Turn, more bool) {
 		}
 		v, cost := verdict(l), l.NextCost()
 		head := l.queue[0]
-		turns, log = append(turns, Turn{l, cost}), append(log, taken{head.Of, head.Of.item, head.Of.more, head.Rank})
-		head.Of.take(0)
+		turns, log = append(turns, PlannedStart{l, cost}), append(log, taken{head.Value, head.Value.item, head.Value.more, head.Rank})
+		head.Value.take(0)
 		l.Running++
 		v.Starts--
-		s.rank(l, v.Starts > 0 && (!v.ByCost || l.NextCost() == cost), v)
+		s.rank(l, v.Starts > 0 && (!v.DependsOnCost || l.NextCost() == cost), v)
 		rankGroup(l, 1)
 	}
 	more = len(turns) == n && len(lv.ready) > 0

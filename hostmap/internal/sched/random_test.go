@@ -24,12 +24,12 @@ type script struct {
 	*testing.T
 	rng                        *rand.Rand
 	s                          *sched.Scheduler
-	fleet                      *fleet.Fleet       // if not nil, each start is asked for first
-	finder                     *standstill.Finder // if not nil, all work is HTTP requests
+	fleet                      *fleet.Fleet         // if not nil, each start is asked for first
+	finder                     *standstill.Detector // if not nil, all work is HTTP requests
 	m                          *model
 	keys                       []string
 	tickets                    []*sched.Ticket
-	previewed                  []sched.Turn
+	previewed                  []sched.PlannedStart
 	batch                      *batch // the open one
 	features                   bool   // priorities, rules, pauses and time
 	starts, refusals, borrowed int
@@ -145,8 +145,8 @@ func (x *script) enqueue(level int, keys []string) {
 	if x.features {
 		priority = x.rng.IntN(3) - 1
 	}
-	seq, links, ids := x.s.Arrive(len(keys)), make([]int, len(keys)), map[string]int{}
-	x.s.BeginIntake(level, seq, make(sched.Space, 0, len(keys)))
+	seq, links, ids := x.s.ReserveSeq(len(keys)), make([]int, len(keys)), map[string]int{}
+	x.s.BeginBulk(level, seq, make(sched.LaneBuffer, 0, len(keys)))
 	for first, key := range keys {
 		if _, done := ids[key]; done {
 			continue
@@ -165,7 +165,7 @@ func (x *script) enqueue(level int, keys []string) {
 			x.Fatal("an item can start before its intake is complete")
 		}
 	}
-	x.s.EndIntake(level, seq)
+	x.s.EndBulk(level, seq)
 	for i, key := range keys {
 		x.m.waiting = append(x.m.waiting, item{place: place{level, key}, group: x.m.groups[key], ticket: ids[key], index: i, seq: seq, priority: priority, cost: cost})
 	}
@@ -261,9 +261,9 @@ func (x *script) overdue() bool {
 
 // ring deals with as few alarms as it can, so that starts come between them.
 func (x *script) ring() {
-	x.s.Ring(1)
+	x.s.FireAlarms(1)
 	if x.fleet != nil {
-		x.fleet.Ring(1)
+		x.fleet.FireAlarms(1)
 	}
 }
 
@@ -315,7 +315,7 @@ func (x *script) dispatch() {
 
 func (x *script) start(lane *sched.Lane, want item) {
 	if len(x.previewed) > 0 {
-		if x.previewed[0] != (sched.Turn{Lane: lane, Cost: want.cost}) {
+		if x.previewed[0] != (sched.PlannedStart{Lane: lane, Cost: want.cost}) {
 			x.Fatalf("%+v started, and Preview said %+v", want, x.previewed[0])
 		}
 		x.previewed = x.previewed[1:]
@@ -339,13 +339,13 @@ func (x *script) compare() {
 	for _, key := range x.keys {
 		if u, inUse := x.m.usage(key); inUse {
 			want[key] = u
-			if x.fleet == nil && u.Top.Waiting+u.Deeper.Waiting > 0 && u.Reason == policy.NoReason {
+			if x.fleet == nil && u.Requests.Waiting+u.Tasks.Waiting > 0 && u.Reason == policy.NoReason {
 				x.Fatalf("%s waits for no reason", key)
 			}
 		}
 	}
-	total.Top = sched.Counts{Running: count(x.m.running, on(0)), Waiting: count(x.m.waiting, on(0))}
-	total.Deeper = sched.Counts{Running: len(x.m.running) - total.Top.Running, Waiting: len(x.m.waiting) - total.Top.Waiting}
+	total.Requests = sched.Counts{Running: count(x.m.running, on(0)), Waiting: count(x.m.waiting, on(0))}
+	total.Tasks = sched.Counts{Running: len(x.m.running) - total.Requests.Running, Waiting: len(x.m.waiting) - total.Requests.Waiting}
 	if got := maps.Collect(x.s.Hosts(x.m.now)); !maps.EqualFunc(got, want, x.sameUsage) {
 		x.Fatalf("Hosts = %v, want %v", got, want)
 	}

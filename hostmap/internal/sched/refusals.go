@@ -17,7 +17,7 @@ func (s *Scheduler) NextRefusal() (*Ticket, error) {
 		l := s.refusing[last]
 		cause := s.refusal(l) // asked again, since the host may have come back
 		if cause != nil && !l.host.isGroup {
-			return l.queue[0].Of, cause
+			return l.queue[0].Value, cause
 		}
 		if cause != nil {
 			s.noteKeysRefusing(l)
@@ -44,7 +44,7 @@ func (s *Scheduler) refusal(l *Lane) error {
 }
 
 func (s *Scheduler) noteKeysRefusing(gl *Lane) {
-	for h := gl.host.tie.next; h != gl.host; h = h.tie.next {
+	for h := gl.host.link.next; h != gl.host; h = h.link.next {
 		for l := range h.lanes {
 			if l.level == gl.level && l.Waiting > 0 {
 				s.noteRefusing(l)

@@ -38,16 +38,16 @@ type Scheduler struct {
 	order                   Order
 	settings, groupSettings policy.Settings
 
-	levels                    []*level
-	firstTouched, lastTouched int
-	hosts, groups             table
-	refusing                  []*Lane // see NextRefusal
-	alarms                    heap.Heap[*host]
-	now                       policy.Time
-	nextSeq                   int64
-	listener                  func(News)    // may be nil
-	askedWait                 time.Duration // of the Report that is under way, for its news
-	groupMark                 policy.Mark   // which a group's policies never read
+	levels                []*level
+	firstDirty, lastDirty int
+	hosts, groups         table
+	refusing              []*Lane // see NextRefusal
+	alarms                heap.Heap[*host]
+	now                   policy.Time
+	nextSeq               int64
+	listener              func(Notice)      // may be nil
+	askedWait             time.Duration     // of the Report that is under way, for its news
+	groupMark             policy.SlotRecord // which a group's policies never read
 }
 
 // A level is one set of counts under the full caps.
@@ -67,13 +67,13 @@ type Counts struct{ Running, Waiting int }
 
 // New returns an empty scheduler.
 func New(c Config) *Scheduler {
-	c.MeasureHolding = c.Order == FinishSoonest
+	c.MeasureServiceTime = c.Order == FinishSoonest
 	groups := policy.Config{
 		PerHost: cmp.Or(c.GroupRule.Limit, math.MaxInt), Interval: c.GroupRule.Interval, Burst: c.GroupRule.Burst,
 		MaxPause: c.MaxPause,
 	}
 	return &Scheduler{
-		maxTasks: c.MaxTasks, order: c.Order, lastTouched: -1,
+		maxTasks: c.MaxTasks, order: c.Order, lastDirty: -1,
 		settings: policy.NewSettings(c.Config), groupSettings: policy.NewSettings(groups),
 	}
 }
@@ -104,7 +104,7 @@ func (s *Scheduler) LevelRoom(number int) int {
 // fewer if n is negative.
 func (s *Scheduler) SetAside(number, n int) {
 	s.levels[number].aside += n
-	s.Touch(number)
+	s.MarkDirty(number)
 }
 
 // LevelWaiting returns how many items wait on a level that has been used.
@@ -116,7 +116,7 @@ func (s *Scheduler) SetLimits(global, perHost int) {
 	if global > 0 {
 		s.settings.Global = global
 		for number := range s.levels {
-			s.Touch(number)
+			s.MarkDirty(number)
 		}
 	}
 	if perHost > 0 {
@@ -131,23 +131,23 @@ func (s *Scheduler) SetLimits(global, perHost int) {
 	}
 }
 
-// Touch has Next look at a level again. Next looks only at levels where
+// MarkDirty has Next look at a level again. Next looks only at levels where
 // something has happened, so that unused ones cost nothing.
-func (s *Scheduler) Touch(number int) {
-	if s.firstTouched > s.lastTouched {
-		s.firstTouched, s.lastTouched = number, number
+func (s *Scheduler) MarkDirty(number int) {
+	if s.firstDirty > s.lastDirty {
+		s.firstDirty, s.lastDirty = number, number
 		return
 	}
-	s.firstTouched, s.lastTouched = min(s.firstTouched, number), max(s.lastTouched, number)
+	s.firstDirty, s.lastDirty = min(s.firstDirty, number), max(s.lastDirty, number)
 }
 
-// Touched reports whether Next or NextRefusal has anything to look at.
-func (s *Scheduler) Touched() bool { return s.firstTouched <= s.lastTouched || len(s.refusing) > 0 }
+// Dirty reports whether Next or NextRefusal has anything to look at.
+func (s *Scheduler) Dirty() bool { return s.firstDirty <= s.lastDirty || len(s.refusing) > 0 }
 
 // Next returns the lane whose turn it is, or nil if nothing can start.
 func (s *Scheduler) Next() *Lane {
-	for ; s.firstTouched <= s.lastTouched; s.firstTouched++ {
-		lv := s.levels[s.firstTouched]
+	for ; s.firstDirty <= s.lastDirty; s.firstDirty++ {
+		lv := s.levels[s.firstDirty]
 		if len(lv.ready) > 0 && s.hasRoom(lv) && !lv.undecided(s.now) {
 			return lv.best()
 		}
@@ -162,7 +162,7 @@ func (s *Scheduler) hasRoom(lv *level) bool {
 
 // SkipLevel has Next pass over the level of the lane that it just returned,
 // until that level is touched again.
-func (s *Scheduler) SkipLevel() { s.firstTouched++ }
+func (s *Scheduler) SkipLevel() { s.firstDirty++ }
 
 // CanStart reports whether a newcomer can start without queuing: it has room,
 // and would pass nobody.
@@ -173,7 +173,7 @@ func (s *Scheduler) CanStart(l *Lane, cost int) bool {
 }
 
 // Start takes one of the lane's slots, after CanStart or Pop.
-func (s *Scheduler) Start(l *Lane, cost int, m *policy.Mark) {
+func (s *Scheduler) Start(l *Lane, cost int, m *policy.SlotRecord) {
 	l.Running++
 	l.level.Running++
 	if cost > 0 && l.Level() == 0 { // a quota of costs, if one is reported, must know of this one
@@ -181,7 +181,7 @@ func (s *Scheduler) Start(l *Lane, cost int, m *policy.Mark) {
 	}
 	if l.host.managed != nil {
 		l.host.managed.Start(s.now, l.describe(cost), m)
-		if l.host.tie != nil { // a group counts starts, whatever they cost
+		if l.host.link != nil { // a group counts starts, whatever they cost
 			s.enter(l.host)
 			gl := l.groupLane()
 			gl.Running++
@@ -192,7 +192,7 @@ func (s *Scheduler) Start(l *Lane, cost int, m *policy.Mark) {
 }
 
 // Finish frees one of the lane's slots.
-func (s *Scheduler) Finish(l *Lane, m *policy.Mark) {
+func (s *Scheduler) Finish(l *Lane, m *policy.SlotRecord) {
 	if l.Running == 0 {
 		panic("sched: more slots freed than taken")
 	}
@@ -201,12 +201,12 @@ func (s *Scheduler) Finish(l *Lane, m *policy.Mark) {
 	lv.Running--
 	if l.host.managed != nil {
 		l.host.managed.Finish(s.now, l.describe(0), m)
-		if l.host.tie != nil {
+		if l.host.link != nil {
 			l.groupLane().Running--
 		}
 	}
 	if len(lv.ready) > 0 {
-		s.Touch(lv.number)
+		s.MarkDirty(lv.number)
 	}
 	s.update(l)
 }
@@ -247,7 +247,7 @@ func (s *Scheduler) rank(l *Lane, hasRoom bool, v *policy.Verdict) {
 		ready.Remove(&l.node)
 	}
 	if len(lv.ready) > 0 {
-		s.Touch(lv.number)
+		s.MarkDirty(lv.number)
 	}
 }
 
@@ -260,5 +260,5 @@ func (s *Scheduler) rankOf(l *Lane, v *policy.Verdict) heap.Rank {
 	if l.borrows() {
 		return head.Rank
 	}
-	return heap.Rank{Priority: head.Rank.Priority, Load: s.load(l, v), Seq: head.Rank.Seq + int64(head.Of.item)}
+	return heap.Rank{Priority: head.Rank.Priority, Load: s.load(l, v), Seq: head.Rank.Seq + int64(head.Value.item)}
 }

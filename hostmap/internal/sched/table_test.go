@@ -19,31 +19,31 @@ func globalCap(global int) *Scheduler {
 
 func use(s *Scheduler, key string) {
 	lane := s.Lane(0, key)
-	s.Start(lane, 1, new(policy.Mark))
-	s.Finish(lane, new(policy.Mark))
+	s.Start(lane, 1, new(policy.SlotRecord))
+	s.Finish(lane, new(policy.SlotRecord))
 }
 
 func TestIdleHostsAreForgotten(t *testing.T) {
 	const hosts = 20_000
 	s := New(Config{Config: policy.Config{Global: 1, PerHost: 1, Interval: time.Second}})
 	for i := range hosts {
-		s.Enqueue(s.Lane(0, strconv.Itoa(i)), new(Ticket), 0, s.Arrive(1))
+		s.Enqueue(s.Lane(0, strconv.Itoa(i)), new(Ticket), 0, s.ReserveSeq(1))
 		s.Change(Target{Name: "paused" + strconv.Itoa(i)}, func(h *policy.Host, now policy.Time) { h.Pause(now, time.Minute) })
 	}
 	for lane := s.Next(); lane != nil; lane = s.Next() {
 		s.Pop(lane)
-		s.Start(lane, 1, new(policy.Mark))
-		s.Finish(lane, new(policy.Mark))
+		s.Start(lane, 1, new(policy.SlotRecord))
+		s.Finish(lane, new(policy.SlotRecord))
 	}
 	if n := len(s.hosts.byKey); n != 2*hosts {
 		t.Fatalf("%d hosts known while their times are pending, want %d", n, 2*hosts)
 	}
 	s.Advance(time.Minute)
-	s.Ring(10)
+	s.FireAlarms(10)
 	if left := len(s.alarms); left != 2*hosts-10 {
 		t.Errorf("a step of 10 rang %d alarms", 2*hosts-left)
 	}
-	s.Ring(2 * hosts)
+	s.FireAlarms(2 * hosts)
 	if n := len(s.hosts.byKey); n != cacheSize {
 		t.Errorf("%d hosts kept, want the %d of the cache", n, cacheSize)
 	}
@@ -58,7 +58,7 @@ func TestIdleHostsAreForgotten(t *testing.T) {
 func TestBusyHostOutlivesItsPlaceInTheCache(t *testing.T) {
 	s := globalCap(9)
 	use(s, "busy")
-	s.Start(s.Lane(0, "busy"), 1, new(policy.Mark))
+	s.Start(s.Lane(0, "busy"), 1, new(policy.SlotRecord))
 	for i := range 2 * cacheSize {
 		use(s, strconv.Itoa(i))
 	}
@@ -86,18 +86,18 @@ func TestDeepNestingLeavesNothingToWalk(t *testing.T) {
 	var nested []*Lane
 	for level := 1000; level >= 0; level-- {
 		nested = append(nested, s.Lane(level, "a"))
-		s.Start(nested[len(nested)-1], 1, new(policy.Mark))
+		s.Start(nested[len(nested)-1], 1, new(policy.SlotRecord))
 	}
 	for _, lane := range nested {
-		s.Finish(lane, new(policy.Mark))
+		s.Finish(lane, new(policy.SlotRecord))
 	}
 	use(s, "a")
 	lanes := 0
 	for range s.Lanes(Target{Name: "a"}) {
 		lanes++
 	}
-	if lanes > policy.LastUsualLevel+1 || s.Touched() {
-		t.Errorf("%d lanes are left; levels to look at: %v", lanes, s.Touched())
+	if lanes > policy.MaxCommonLevel+1 || s.Dirty() {
+		t.Errorf("%d lanes are left; levels to look at: %v", lanes, s.Dirty())
 	}
 }
 
@@ -108,18 +108,18 @@ func TestFinishWithoutStartPanics(t *testing.T) {
 		}
 	}()
 	s := globalCap(1)
-	s.Finish(s.Lane(0, "a"), new(policy.Mark))
+	s.Finish(s.Lane(0, "a"), new(policy.SlotRecord))
 }
 
 func TestIdleGroupsAreForgotten(t *testing.T) {
 	s := New(Config{Config: policy.Config{Global: 1, PerHost: 1}, GroupRule: policy.Rule{Interval: time.Second}})
 	for i := range 10 * cacheSize {
 		lane := s.LaneIn(i%5, strconv.Itoa(i), strconv.Itoa(i))
-		s.Start(lane, 1, new(policy.Mark))
-		s.Finish(lane, new(policy.Mark))
+		s.Start(lane, 1, new(policy.SlotRecord))
+		s.Finish(lane, new(policy.SlotRecord))
 	}
 	s.Advance(time.Second)
-	s.Ring(10 * cacheSize)
+	s.FireAlarms(10 * cacheSize)
 	if hosts, groups := len(s.hosts.byKey), len(s.groups.byKey); hosts != cacheSize || groups != cacheSize {
 		t.Errorf("%d hosts and %d groups kept, want the %d of each cache", hosts, groups, cacheSize)
 	}

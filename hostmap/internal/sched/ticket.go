@@ -41,8 +41,8 @@ func (t *Ticket) Items(yield func(int) bool) {
 // Lane returns the lane where the ticket waits, or nil.
 func (t *Ticket) Lane() *Lane { return t.lane }
 
-// Arrive reserves n places in the order of arrival, for items 0 to n-1.
-func (s *Scheduler) Arrive(n int) (seq int64) {
+// ReserveSeq reserves n places in the order of arrival, for items 0 to n-1.
+func (s *Scheduler) ReserveSeq(n int) (seq int64) {
 	s.nextSeq += int64(n)
 	return s.nextSeq - int64(n)
 }
@@ -50,7 +50,7 @@ func (s *Scheduler) Arrive(n int) (seq int64) {
 // Enqueue makes the ticket's items wait on the lane.
 func (s *Scheduler) Enqueue(l *Lane, t *Ticket, priority int, seq int64) {
 	s.enter(l.host)
-	t.lane, t.node.Of = l, t
+	t.lane, t.node.Value = l, t
 	// No other ticket of this lane lies between two of t's items, so t keeps
 	// this rank as they start.
 	l.queue.Set(&t.node, heap.Rank{Priority: priority, Seq: seq})
@@ -67,9 +67,9 @@ const (
 // Pop takes the lane's next item out of the queue. Start must follow. That is
 // the best one, unless the host's verdict names another place.
 func (s *Scheduler) Pop(l *Lane) (t *Ticket, item int) {
-	t, skip := l.queue[0].Of, 0
+	t, skip := l.queue[0].Value, 0
 	if s.settings.GiveUpAfter > 0 && !l.borrows() && !s.oneAtATime(l) {
-		t, skip = l.near(s.verdict(l, 0).Place)
+		t, skip = l.near(s.verdict(l, 0).QueuePosition)
 	}
 	return t, t.take(skip)
 }
@@ -84,7 +84,7 @@ func (s *Scheduler) oneAtATime(l *Lane) bool {
 // near finds an item at about that place in the order of arrival. A heap is not
 // in that order, so it sorts a sample of the tickets.
 func (l *Lane) near(place float64) (t *Ticket, skip int) {
-	t = l.queue[0].Of
+	t = l.queue[0].Value
 	if place == 0 {
 		return t, 0
 	}
@@ -94,8 +94,8 @@ func (l *Lane) near(place float64) (t *Ticket, skip int) {
 		// Even steps could fall in with the heap's shape, and find only the newest.
 		sample[maxSample-1-i] = l.queue[int(float64(i*n)*math.Phi)%n]
 	}
-	slices.SortFunc(sample, func(a, b heap.Cell[*Ticket]) int { return cmp.Compare(a.Rank.Seq, b.Rank.Seq) })
-	found := sample[int(place*float64(len(sample)-1))].Of
+	slices.SortFunc(sample, func(a, b heap.Entry[*Ticket]) int { return cmp.Compare(a.Rank.Seq, b.Rank.Seq) })
+	found := sample[int(place*float64(len(sample)-1))].Value
 	if found.Cost <= max(t.Cost, 1) { // the host has allowed only the best one's cost
 		t = found
 	}
@@ -135,7 +135,7 @@ func (t *Ticket) leave() {
 func (l *Lane) addWaiting(n int) {
 	l.Waiting += n
 	l.level.Waiting += n
-	if l.host.tie != nil {
+	if l.host.link != nil {
 		l.groupLane().Waiting += n
 	}
 }
@@ -143,31 +143,31 @@ func (l *Lane) addWaiting(n int) {
 // AppendTickets appends the tickets that wait on the lane, in no order.
 func (l *Lane) AppendTickets(tickets []*Ticket) []*Ticket {
 	for _, cell := range l.queue {
-		tickets = append(tickets, cell.Of)
+		tickets = append(tickets, cell.Value)
 	}
 	return tickets
 }
 
-// Space is memory for ready lanes. Making a large one takes long, so a caller
+// LaneBuffer is memory for ready lanes. Making a large one takes long, so a caller
 // does that before it takes its lock.
-type Space = heap.Heap[*Lane]
+type LaneBuffer = heap.Heap[*Lane]
 
-// BeginIntake lets the tickets of one intake be queued between other events,
+// BeginBulk lets the tickets of one intake be queued between other events,
 // with the effect of queuing them in one step. Until EndIntake, the level
 // starts only what goes before all of those that have been queued.
 //
 // space, which may be nil, is room for the intake's lanes.
-func (s *Scheduler) BeginIntake(level int, seq int64, space Space) {
+func (s *Scheduler) BeginBulk(level int, seq int64, space LaneBuffer) {
 	lv := s.level(level)
 	lv.ready.MoveTo(space)
 	lv.incomplete = append(lv.incomplete, seq)
 }
 
-// EndIntake says that all the intake's tickets are queued.
-func (s *Scheduler) EndIntake(level int, seq int64) {
+// EndBulk says that all the intake's tickets are queued.
+func (s *Scheduler) EndBulk(level int, seq int64) {
 	lv := s.levels[level]
 	lv.incomplete = slices.DeleteFunc(lv.incomplete, func(a int64) bool { return a == seq })
-	s.Touch(level)
+	s.MarkDirty(level)
 }
 
 // awaitsIntake reports whether the best ticket that is ready belongs to an

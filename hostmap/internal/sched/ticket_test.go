@@ -13,7 +13,7 @@ func TestPlaceIsFoundInAQueueOfAnyLength(t *testing.T) {
 	s := New(Config{Config: policy.Config{Global: 1, PerHost: 1}})
 	l := s.Lane(0, "a")
 	for i := range n {
-		s.Enqueue(l, &Ticket{Owner: i}, 0, s.Arrive(1))
+		s.Enqueue(l, &Ticket{Owner: i}, 0, s.ReserveSeq(1))
 	}
 	for first := range n - 10 {
 		found, _ := l.near(0.625)

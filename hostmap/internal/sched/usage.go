@@ -9,15 +9,15 @@ import (
 
 // Usage describes a whole scheduler, or one host.
 type Usage struct {
-	Limit       int
-	Top, Deeper Counts // level 0, and the sum of all other levels
+	Limit           int
+	Requests, Tasks Counts // level 0, and the sum of all other levels
 	policy.Status
 }
 
 func (u *Usage) add(level int, c Counts) {
-	sum := &u.Deeper
+	sum := &u.Tasks
 	if level == 0 {
-		sum = &u.Top
+		sum = &u.Requests
 	}
 	sum.Running += c.Running
 	sum.Waiting += c.Waiting
@@ -47,7 +47,7 @@ func (s *Scheduler) usages(t *table, now policy.Time) iter.Seq2[string, Usage] {
 	return func(yield func(string, Usage) bool) {
 		for key, h := range t.byKey {
 			m := h.managed
-			inUse := h.hasWork() || m != nil && (m.Pinned() || m.Due(now) != policy.Never)
+			inUse := h.hasWork() || m != nil && (m.Pinned() || m.NextCheck(now) != policy.Never)
 			v := s.verdictAt(h, now, h.requests())
 			u := Usage{Limit: v.Limit, Status: v.Status}
 			if h.firstWaiting() != nil {

@@ -7,19 +7,19 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 )
 
-// Why returns what holds back a start of this cost on a lane, as things stand at now,
+// WaitReason returns what holds back a start of this cost on a lane, as things stand at now,
 // which may lie after the last Advance. It is no wait if only a fleet could.
-func (s *Scheduler) Why(l *Lane, now policy.Time, cost int) policy.Wait {
+func (s *Scheduler) WaitReason(l *Lane, now policy.Time, cost int) policy.Wait {
 	w := s.verdictAt(l.host, now, l.describe(cost)).Wait
 	if l.host.linked() != nil {
 		gl := l.groupLane()
 		group := s.verdictAt(gl.host, now, gl.describe(0)).Wait
 		if group.Reason != policy.NoReason {
-			w = w.Or(policy.Wait{Reason: policy.HeldByGroup, Until: group.Until})
+			w = w.Longer(policy.Wait{Reason: policy.HeldByGroup, Until: group.Until})
 		}
 	}
 	if !l.host.isGroup && s.LevelRoomFor(l) <= 0 {
-		w = w.Or(policy.Wait{Reason: policy.GlobalFull})
+		w = w.Longer(policy.Wait{Reason: policy.GlobalFull})
 	}
 	return w
 }
@@ -32,7 +32,7 @@ func (s *Scheduler) whyFirst(h *host, now policy.Time) (w policy.Wait) {
 		if l.Waiting == 0 || l.Level() > outermost {
 			continue
 		}
-		why := s.Why(l, now, l.NextCost())
+		why := s.WaitReason(l, now, l.NextCost())
 		if !h.isGroup || why.Reason != policy.NoReason {
 			w, outermost = why, l.Level()
 		}
@@ -41,13 +41,13 @@ func (s *Scheduler) whyFirst(h *host, now policy.Time) (w policy.Wait) {
 }
 
 // requests describes the host's lane on level 0, which it may not have.
-func (h *host) requests() policy.Demand {
+func (h *host) requests() policy.LaneState {
 	for l := range h.lanes {
 		if l.Level() == 0 {
 			return l.describe(l.NextCost())
 		}
 	}
-	return policy.Demand{}
+	return policy.LaneState{}
 }
 
 // firstWaiting returns the outermost of the host's lanes on which work waits, or nil.
@@ -60,8 +60,8 @@ func (h *host) firstWaiting() (first *Lane) {
 	return first
 }
 
-// News is a change in a key or a group that a log should have.
-type News struct {
+// Notice is a change in a key or a group that a log should have.
+type Notice struct {
 	Topic policy.Topic
 	Target
 	Until     policy.Time // of a pause or a spent quota
@@ -69,8 +69,8 @@ type News struct {
 	AskedWait time.Duration // by the server, if Until is sooner
 }
 
-// Listen has tell called with all news, during the event that brings it.
-func (s *Scheduler) Listen(tell func(News)) { s.listener = tell }
+// OnNotice has tell called with all news, during the event that brings it.
+func (s *Scheduler) OnNotice(tell func(Notice)) { s.listener = tell }
 
 func (s *Scheduler) tellNews(h *host) {
 	d := h.requests()
@@ -78,7 +78,7 @@ func (s *Scheduler) tellNews(h *host) {
 	if first != nil {
 		d.Cost = first.NextCost()
 	}
-	h.managed.News(s.now, d, func(topic policy.Topic, v policy.Verdict) {
-		s.listener(News{topic, h.target(), max(v.PausedUntil, v.SpentUntil), v.Limit, s.askedWait})
+	h.managed.Notices(s.now, d, func(topic policy.Topic, v policy.Verdict) {
+		s.listener(Notice{topic, h.target(), max(v.PausedUntil, v.SpentUntil), v.Limit, s.askedWait})
 	})
 }

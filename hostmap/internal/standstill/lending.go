@@ -18,7 +18,7 @@ import (
 
 // lending is the Finder's record of who lends, and who may borrow.
 type lending struct {
-	lenders map[Request]*Holder
+	lenders map[Request]*RunningSlot
 	// offers has each cap's lenders at the last look: the earliest hand-over of each kind.
 	offers map[sched.Cap]map[activity.Kind]int64
 
@@ -39,7 +39,7 @@ type Waiter struct {
 func (w Waiter) left() bool { return w.Ticket.Lane() == nil }
 
 // Queued records a waiter, which may at once become a borrower.
-func (f *Finder) Queued(w Waiter) {
+func (f *Detector) Queued(w Waiter) {
 	if f.requests == 0 && w.Kind == (activity.Kind{}) { // so no lender can be waiting for it
 		return
 	}
@@ -54,13 +54,13 @@ func (f *Finder) Queued(w Waiter) {
 
 // lendIfStill has a cap's holders lend their slots if they have all been idle for
 // long enough, and may all be waiting for work that waits for them.
-func (f *Finder) lendIfStill(c *blockedCap, actions []Action) []Action {
+func (f *Detector) lendIfStill(c *blockedCap, actions []Action) []Action {
 	still, first := lendAfter, c.holders[0]
 	for _, h := range c.holders {
 		if !h.mayMakeRoom() {
 			return actions
 		}
-		still = min(still, h.state.Still)
+		still = min(still, h.state.SinceProgress)
 		if h.state.HandedOver < first.state.HandedOver {
 			first = h
 		}
@@ -75,7 +75,7 @@ func (f *Finder) lendIfStill(c *blockedCap, actions []Action) []Action {
 	before := len(actions)
 	for _, h := range c.holders {
 		if f.lend(h, c.Cap) {
-			actions = append(actions, Action{Kind: Lend, Holder: h})
+			actions = append(actions, Action{Kind: Lend, Slot: h})
 		}
 	}
 	if f.journal != nil && len(actions) > before {
@@ -91,7 +91,7 @@ func (w Waiter) mayBeWanted(by activity.Kind, handedOver int64) bool {
 
 // mayAllWait reports whether each of the cap's holders may be waiting for some work that
 // waits for this cap, and for no narrower one.
-func (f *Finder) mayAllWait(c *blockedCap) bool {
+func (f *Detector) mayAllWait(c *blockedCap) bool {
 	newest := map[bool]Waiter{} // by whether it is piped
 	for _, w := range slices.Backward(f.waiters) {
 		_, found := newest[w.Kind.Piped]
@@ -111,12 +111,12 @@ func (f *Finder) mayAllWait(c *blockedCap) bool {
 	return true
 }
 
-func (f *Finder) waitsFor(l *sched.Lane, c sched.Cap) bool {
+func (f *Detector) waitsFor(l *sched.Lane, c sched.Cap) bool {
 	for own := range l.Caps() {
 		if own == c {
 			return true
 		}
-		if f.blocks(own) || f.sched.Delayed(own.Lane) {
+		if f.blocks(own) || f.sched.WaitsForTime(own.Lane) {
 			break
 		}
 	}
@@ -124,7 +124,7 @@ func (f *Finder) waitsFor(l *sched.Lane, c sched.Cap) bool {
 }
 
 // lend reports whether the holder has just become a lender.
-func (f *Finder) lend(h *Holder, c sched.Cap) bool {
+func (f *Detector) lend(h *RunningSlot, c sched.Cap) bool {
 	if h.lent {
 		if c.Lane == nil || c.Lane.IsGroup() && h.lendsTo.Lane != nil {
 			h.lendsTo = c
@@ -135,7 +135,7 @@ func (f *Finder) lend(h *Holder, c sched.Cap) bool {
 		return false
 	}
 	if f.lenders == nil {
-		f.lenders = map[Request]*Holder{}
+		f.lenders = map[Request]*RunningSlot{}
 	}
 	f.lenders[h.Request], h.lent, h.lendsTo = h, true, c
 	f.sched.Lend(h.Lane, 1)
@@ -143,7 +143,7 @@ func (f *Finder) lend(h *Holder, c sched.Cap) bool {
 }
 
 // Reclaim has a request's slot count again, if it is lent.
-func (f *Finder) Reclaim(r Request) {
+func (f *Detector) Reclaim(r Request) {
 	h := f.lenders[r]
 	if h == nil {
 		return
@@ -157,7 +157,7 @@ func (f *Finder) Reclaim(r Request) {
 }
 
 // chooseBorrowers decides afresh which waiters may borrow.
-func (f *Finder) chooseBorrowers() {
+func (f *Detector) chooseBorrowers() {
 	if len(f.lenders) == 0 && len(f.offers) == 0 {
 		return
 	}
@@ -182,7 +182,7 @@ func (f *Finder) chooseBorrowers() {
 //
 // A request with another method than that lender's is preferred. It is likely to be the
 // upload that ends a download, and not one more download that will be held open.
-func (f *Finder) classify(w *Waiter) {
+func (f *Detector) classify(w *Waiter) {
 	wasBorrower, preferred := w.borrower, false
 	w.borrower = false
 	for c := range w.Ticket.Lane().Caps() {

@@ -44,11 +44,11 @@ type Request interface {
 	Lend(idleFor time.Duration) bool
 }
 
-// A Holder is the record of one running slot. Its owner fills in the exported fields,
+// A RunningSlot is the record of one running slot. Its owner fills in the exported fields,
 // and then calls Started.
-type Holder struct {
-	Lane   *sched.Lane
-	Origin *journal.Origin // nil without a logger
+type RunningSlot struct {
+	Lane     *sched.Lane
+	CallSite *journal.CallSite // nil without a logger
 
 	// These describe an HTTP request. Request is nil for other work.
 	Request Request
@@ -60,7 +60,7 @@ type Holder struct {
 
 	number     uint64 // in the order of starts; zero once it has finished
 	index      int    // in Finder.holders
-	task       *Holder
+	task       *RunningSlot
 	taskNumber uint64 // tells that task from a later user of its record
 
 	started       policy.Time
@@ -76,7 +76,7 @@ type Holder struct {
 // An Action is a decision about one holder, which the Finder's owner must carry out.
 type Action struct {
 	Kind   ActionKind
-	Holder *Holder
+	Slot   *RunningSlot
 	Silent time.Duration // for Fail
 }
 
@@ -93,13 +93,13 @@ const (
 // A Fleet says which caps are full because of other processes.
 type Fleet interface{ Blocks(sched.Cap) bool }
 
-// A Finder watches the slots of one scheduler.
-type Finder struct {
+// A Detector watches the slots of one scheduler.
+type Detector struct {
 	sched   *sched.Scheduler
 	fleet   Fleet            // may be nil
 	journal *journal.Journal // may be nil
 
-	holders  []*Holder
+	holders  []*RunningSlot
 	requests int // among the holders
 	starts   uint64
 	nextLook policy.Time
@@ -108,12 +108,12 @@ type Finder struct {
 }
 
 // New returns a finder for s. The fleet and the journal may be nil.
-func New(s *sched.Scheduler, f Fleet, j *journal.Journal) *Finder {
-	return &Finder{sched: s, fleet: f, journal: j, nextLook: policy.Never}
+func New(s *sched.Scheduler, f Fleet, j *journal.Journal) *Detector {
+	return &Detector{sched: s, fleet: f, journal: j, nextLook: policy.Never}
 }
 
 // Started records a slot. task is the running task that asked for it, or nil.
-func (f *Finder) Started(h, task *Holder) {
+func (f *Detector) Started(h, task *RunningSlot) {
 	f.starts++
 	h.number, h.index, h.started, h.blockingSince = f.starts, len(f.holders), f.sched.Now(), policy.Never
 	f.holders = append(f.holders, h)
@@ -126,7 +126,7 @@ func (f *Finder) Started(h, task *Holder) {
 }
 
 // Finished forgets a slot, before the scheduler does.
-func (f *Finder) Finished(h *Holder) {
+func (f *Detector) Finished(h *RunningSlot) {
 	if h.Request != nil {
 		f.requests--
 		f.Reclaim(h.Request)
@@ -141,29 +141,29 @@ func (f *Finder) Finished(h *Holder) {
 }
 
 // runningTask returns the task that asked for the slot, if that still runs.
-func (h *Holder) runningTask() *Holder {
+func (h *RunningSlot) runningTask() *RunningSlot {
 	if h.task == nil || h.task.number != h.taskNumber {
 		return nil
 	}
 	return h.task
 }
 
-// Timed reports whether the next event needs the time. Without a logger, only HTTP
+// NeedsClock reports whether the next event needs the time. Without a logger, only HTTP
 // requests give a look anything to find.
-func (f *Finder) Timed() bool { return f.requests > 0 || f.waiters != nil || f.journal != nil }
+func (f *Detector) NeedsClock() bool { return f.requests > 0 || f.waiters != nil || f.journal != nil }
 
 // NextAlarm returns when Look must be called, or Never.
-func (f *Finder) NextAlarm() policy.Time { return f.nextLook }
+func (f *Detector) NextAlarm() policy.Time { return f.nextLook }
 
-// Watch ends an event that read the time. It sets the alarm while there can be a
+// ScheduleScan ends an event that read the time. It sets the alarm while there can be a
 // standstill. An alarm that is no longer needed is left to ring, which saves moving a
 // timer for each waiter.
-func (f *Finder) Watch() {
+func (f *Detector) ScheduleScan() {
 	if f.waiters != nil && f.sched.LevelWaiting(0) == 0 {
 		f.waiters = nil
 	}
 	switch {
-	case len(f.holders) == 0 || !f.Timed():
+	case len(f.holders) == 0 || !f.NeedsClock():
 		f.nextLook = policy.Never
 	case f.nextLook == policy.Never && f.worthLooking():
 		f.nextLook = policy.After(f.sched.Now(), leastGap)
@@ -172,19 +172,19 @@ func (f *Finder) Watch() {
 
 // worthLooking is always true for requests in a fleet, where the waiter may be in
 // another process.
-func (f *Finder) worthLooking() bool {
+func (f *Detector) worthLooking() bool {
 	u := f.sched.Usage()
-	return u.Top.Waiting+u.Deeper.Waiting > 0 || f.fleet != nil && f.requests > 0
+	return u.Requests.Waiting+u.Tasks.Waiting > 0 || f.fleet != nil && f.requests > 0
 }
 
 // A blockedCap is a cap for whose slots work waits, and their holders, oldest first.
 type blockedCap struct {
 	sched.Cap
-	holders []*Holder
+	holders []*RunningSlot
 }
 
-// Look finds the standstills, and returns what must be done about them.
-func (f *Finder) Look() (actions []Action) {
+// Scan finds the standstills, and returns what must be done about them.
+func (f *Detector) Scan() (actions []Action) {
 	now := f.sched.Now()
 	f.nextLook = policy.Never
 	if f.worthLooking() {
@@ -198,8 +198,8 @@ func (f *Finder) Look() (actions []Action) {
 	}
 	for _, h := range f.holders {
 		wanted := h.blockingSince != policy.Never || f.fleet != nil
-		if wanted && h.mayMakeRoom() && h.state.Still >= evictAfter {
-			h.ending, actions = true, append(actions, Action{Kind: Evict, Holder: h})
+		if wanted && h.mayMakeRoom() && h.state.SinceProgress >= evictAfter {
+			h.ending, actions = true, append(actions, Action{Kind: Evict, Slot: h})
 		}
 	}
 	f.chooseBorrowers()
@@ -207,9 +207,9 @@ func (f *Finder) Look() (actions []Action) {
 }
 
 // blockedCaps also brings each holder's state and blockingSince up to date.
-func (f *Finder) blockedCaps() (caps []*blockedCap) {
+func (f *Detector) blockedCaps() (caps []*blockedCap) {
 	seen := map[sched.Cap]*blockedCap{} // nil for a cap that blocks nothing
-	oldestFirst := slices.SortedFunc(slices.Values(f.holders), func(a, b *Holder) int { return cmp.Compare(a.number, b.number) })
+	oldestFirst := slices.SortedFunc(slices.Values(f.holders), func(a, b *RunningSlot) int { return cmp.Compare(a.number, b.number) })
 	for _, h := range oldestFirst {
 		if h.Request != nil {
 			h.state = h.Request.State()
@@ -231,34 +231,34 @@ func (f *Finder) blockedCaps() (caps []*blockedCap) {
 	return caps
 }
 
-func (f *Finder) blocks(c sched.Cap) bool {
+func (f *Detector) blocks(c sched.Cap) bool {
 	return f.sched.Blocks(c) || f.fleet != nil && f.fleet.Blocks(c)
 }
 
 // mayMakeRoom reports whether the holder is a request that waits for its own caller.
-func (h *Holder) mayMakeRoom() bool { return h.state.Idle && !h.Strict && !h.ending }
+func (h *RunningSlot) mayMakeRoom() bool { return h.state.Idle && !h.Strict && !h.ending }
 
 // warnIfOld names a cap's slots in the log if they are all old. A slot that is freed is
 // taken again at once, so none of them has been freed for as long.
-func (f *Finder) warnIfOld(c *blockedCap) {
+func (f *Detector) warnIfOld(c *blockedCap) {
 	now := f.sched.Now()
 	if f.journal == nil || now-c.holders[len(c.holders)-1].started < warnAfter {
 		return
 	}
-	i := slices.IndexFunc(c.holders, func(h *Holder) bool { return !h.named && !h.Origin.Quiet(now) })
+	i := slices.IndexFunc(c.holders, func(h *RunningSlot) bool { return !h.named && !h.CallSite.LoggedRecently(now) })
 	// If the log has no room for the line, a later look will find the slots again.
 	if i >= 0 && f.journal.AddStuck(f.describe(c, c.holders[i])) {
 		for _, h := range c.holders {
 			h.named = true
-			h.Origin.Named(now)
+			h.CallSite.MarkLogged(now)
 		}
 	}
 }
 
 // describe returns what the log says of a cap's slots, of which it names one.
-func (f *Finder) describe(c *blockedCap, named *Holder) *journal.Slots {
+func (f *Detector) describe(c *blockedCap, named *RunningSlot) *journal.Slots {
 	const maxHosts = 8
-	s := &journal.Slots{Tasks: c.Level > 0, Count: len(c.holders), Held: f.sched.Now() - named.started, Origin: named.Origin}
+	s := &journal.Slots{Tasks: c.Level > 0, Count: len(c.holders), Held: f.sched.Now() - named.started, CallSite: named.CallSite}
 	for _, h := range c.holders {
 		if len(s.Hosts) < maxHosts && !slices.Contains(s.Hosts, h.Lane.Key()) {
 			s.Hosts = append(s.Hosts, h.Lane.Key())

@@ -23,7 +23,7 @@ type delay[T, R any] struct {
 	due     time.Duration // from the epoch
 	number  int64         // keeps the order among equals
 	entry   *entry[T, R]
-	address admit.Address
+	address admit.GroupedKey
 }
 
 // A delayHeap uses only Fix and Init of container/heap, which box nothing. The
@@ -40,7 +40,7 @@ func (h delayHeap[T, R]) Less(i, j int) bool {
 }
 
 // delayLocked takes an entry that has just been added.
-func (p *pipeline[T, R]) delayLocked(e *entry[T, R], a admit.Address, wait time.Duration) {
+func (p *pipeline[T, R]) delayLocked(e *entry[T, R], a admit.GroupedKey, wait time.Duration) {
 	d := &p.delays
 	if len(d.waiting) == 0 {
 		d.epoch = time.Now()

@@ -52,18 +52,18 @@ func (e *entry[T, R]) begin() error {
 	return e.whyLeaving()
 }
 
-func (e *entry[T, R]) Source() *admit.Source  { return &e.pipeline.from }
-func (e *entry[T, R]) Admit(g admit.Grant)    { go e.pipeline.work(e, g) }
-func (e *entry[T, R]) Refuse(r admit.Refusal) { e.pipeline.refuse(r) }
-func (e *entry[T, R]) belongsTo() *crew       { return &e.pipeline.crew }
+func (e *entry[T, R]) Requester() *admit.Requester { return &e.pipeline.from }
+func (e *entry[T, R]) Admit(g admit.Grant)         { go e.pipeline.work(e, g) }
+func (e *entry[T, R]) Refuse(r admit.Refusal)      { e.pipeline.refuse(r) }
+func (e *entry[T, R]) belongsTo() *taskSet         { return &e.pipeline.taskSet }
 
-func (e *entry[T, R]) terms() admit.Terms {
-	return admit.Terms{Priority: e.priority, Cost: e.ticket.Cost}
+func (e *entry[T, R]) terms() admit.WorkOptions {
+	return admit.WorkOptions{Priority: e.priority, Cost: e.ticket.Cost}
 }
 
 func (e *entry[T, R]) run(ctx context.Context, _ int) {
-	if e.terms() != e.pipeline.terms {
-		ctx = admit.WithTerms(ctx, e.terms())
+	if e.terms() != e.pipeline.options {
+		ctx = admit.WithOptions(ctx, e.terms())
 	}
 	e.value, e.err = e.pipeline.task(ctx, e.input)
 	e.pipeline.settle(e)

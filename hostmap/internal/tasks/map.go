@@ -29,7 +29,7 @@ func Map(ctx context.Context, l *admit.Limiter, items Items) {
 
 // A mapping is one call of Map. It is a crew with a single job.
 type mapping struct {
-	crew
+	taskSet
 	items   Items
 	tickets []admit.Ticket // one for each host
 }
@@ -67,7 +67,7 @@ func (m *mapping) enqueue(keys, groups []string) {
 		}
 		return
 	}
-	m.limiter.EnqueueAll(admit.Intake{Level: m.level, Terms: m.terms, Tickets: m.tickets, Keys: keys, Groups: groups, Items: m.items.Len()})
+	m.limiter.EnqueueAll(admit.Bulk{Level: m.level, WorkOptions: m.options, Tickets: m.tickets, Keys: keys, Groups: groups, Items: m.items.Len()})
 }
 
 func (m *mapping) withdraw(cause error) {
@@ -80,7 +80,7 @@ func (m *mapping) failed() {}
 
 func (m *mapping) Admit(g admit.Grant)               { go m.work(m, g) }
 func (m *mapping) Refuse(r admit.Refusal)            { m.refuse(r) }
-func (m *mapping) belongsTo() *crew                  { return &m.crew }
+func (m *mapping) belongsTo() *taskSet               { return &m.taskSet }
 func (m *mapping) begin() error                      { return m.ended() }
 func (m *mapping) run(ctx context.Context, item int) { m.items.Run(ctx, item) }
 func (m *mapping) refused(item int, err error)       { m.items.Refused(item, err) }

@@ -14,7 +14,7 @@ type Task[T, R any] = func(context.Context, T) (R, error)
 // A pipeline is a crew whose items arrive one at a time, and whose results are
 // kept until a loop takes them.
 type pipeline[T, R any] struct {
-	crew
+	taskSet
 	task    Task[T, R]
 	ordered bool
 
@@ -38,13 +38,13 @@ type pipeline[T, R any] struct {
 
 func (p *pipeline[T, R]) init(ctx context.Context, l *admit.Limiter, task Task[T, R], ordered bool) {
 	p.task, p.ordered, p.changed.L = task, ordered, &p.mu
-	p.crew.init(ctx, l, p)
+	p.taskSet.init(ctx, l, p)
 	p.watch()
 }
 
-func (p *pipeline[T, R]) newEntry(input T, terms admit.Terms) *entry[T, R] {
-	e := &entry[T, R]{pipeline: p, input: input, priority: terms.Priority}
-	e.ticket.Owner, e.ticket.Cost = e, terms.Cost
+func (p *pipeline[T, R]) newEntry(input T, options admit.WorkOptions) *entry[T, R] {
+	e := &entry[T, R]{pipeline: p, input: input, priority: options.Priority}
+	e.ticket.Owner, e.ticket.Cost = e, options.Cost
 	return e
 }
 
@@ -57,13 +57,13 @@ func (p *pipeline[T, R]) addLocked(e *entry[T, R]) {
 
 // enqueue sees to it that e is settled, unless it is bounded by MaxWaiting and
 // there is no place for it.
-func (p *pipeline[T, R]) enqueue(e *entry[T, R], a admit.Address, bounded bool) error {
+func (p *pipeline[T, R]) enqueue(e *entry[T, R], a admit.GroupedKey, bounded bool) error {
 	cause := e.whyLeaving()
 	if cause != nil {
 		p.refuseUnqueued(&e.ticket, a.Key, cause)
 		return nil
 	}
-	e.ticket.Since = p.limiter.Stamp()
+	e.ticket.Since = p.limiter.Timestamp()
 	full := p.limiter.Enqueue(&e.ticket, p.level, a, e.priority, bounded)
 	cause = e.whyLeaving()
 	if cause != nil { // whoever turned it away may have found it not yet queued

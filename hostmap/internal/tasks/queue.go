@@ -33,7 +33,7 @@ func NewQueue[T, R any](ctx context.Context, l *admit.Limiter, task Task[T, R]) 
 // same hold. So an entry that is added at all is waited for, and is then run or
 // refused like any other.
 func (q *Queue[T, R]) Add(ctx context.Context, key string, item T, delay time.Duration, bounded bool) error {
-	address, e := q.limiter.AddressOf(key), q.newEntry(item, admit.TermsOf(ctx))
+	address, e := q.limiter.WithGroup(key), q.newEntry(item, admit.OptionsOf(ctx))
 	q.mu.Lock()
 	cause := q.ended() // under mu, so that the withdrawal which follows the end finds e
 	if cause == nil && q.closed {

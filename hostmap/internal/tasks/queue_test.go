@@ -35,7 +35,7 @@ func TestItemQueuedJustAfterCloseIsRefusedAtOnce(t *testing.T) {
 		l := admit.New(admit.Config{
 			Sched:   sched.Config{Config: policy.Config{Global: 1, PerHost: 1}},
 			Clock:   clock,
-			Error:   func(r admit.Refused) error { return r.Cause },
+			Error:   func(r admit.RefusalDetails) error { return r.Cause },
 			Observe: func(context.Context, admit.Event) {},
 		})
 		l.Pause(admit.Target{Name: "a"}, time.Hour)

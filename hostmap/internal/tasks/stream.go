@@ -59,7 +59,7 @@ func (f *feed[T, R]) awaitRoom() bool {
 
 // add reports whether the loop was still there to take the item.
 func (f *feed[T, R]) add(item T) bool {
-	e := f.newEntry(item, f.terms)
+	e := f.newEntry(item, f.options)
 	f.mu.Lock()
 	if f.closed {
 		f.mu.Unlock()
@@ -78,7 +78,7 @@ func (f *feed[T, R]) add(item T) bool {
 		}
 	}()
 	f.guard(func() {
-		queued = f.enqueue(e, f.limiter.AddressOf(f.stream.Key(item)), false) == nil
+		queued = f.enqueue(e, f.limiter.WithGroup(f.stream.Key(item)), false) == nil
 	})
 	return queued
 }

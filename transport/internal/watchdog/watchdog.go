@@ -48,8 +48,8 @@ func (w *Watchdog) Start(ctx context.Context, r *activity.Request, timeout, stal
 	defer w.mu.Unlock()
 	w.stallTimer = time.AfterFunc(stallTimeout, func() { w.checkStall(r.State(), stallTimeout) })
 	return httptrace.WithClientTrace(w.ctx, &httptrace.ClientTrace{
-		GotConn:              func(httptrace.GotConnInfo) { r.Move(0, 0) },
-		GotFirstResponseByte: func() { r.Move(0, 0) },
+		GotConn:              func(httptrace.GotConnInfo) { r.NoteProgress(0, 0) },
+		GotFirstResponseByte: func() { r.NoteProgress(0, 0) },
 	})
 }
 
@@ -58,7 +58,7 @@ func (w *Watchdog) Start(ctx context.Context, r *activity.Request, timeout, stal
 func (w *Watchdog) checkStall(s activity.State, limit time.Duration) {
 	left := limit
 	if !s.Idle {
-		left -= s.Still
+		left -= s.SinceProgress
 	}
 	if left <= 0 {
 		w.fail(stalled, limit)

@@ -2,14 +2,14 @@ package policy
 
 import "time"
 
-// A holding measures how long a host keeps its slots. It holds nothing back.
-type holding struct {
-	deaf
+// A serviceTime measures how long a host keeps its slots. It holds nothing back.
+type serviceTime struct {
+	noopPolicy
 	means byLevel[mean]
 }
 
 // byLevel has one value for each usual level, and one for all deeper ones.
-type byLevel[T any] [LastUsualLevel + 2]T
+type byLevel[T any] [MaxCommonLevel + 2]T
 
 func (b *byLevel[T]) at(level int) *T { return &b[min(level, len(b)-1)] }
 
@@ -26,19 +26,19 @@ func (m *mean) add(d time.Duration) {
 }
 
 // restrict takes a host that has not been measured to be like the others.
-func (p *holding) restrict(h *Host, _ Time, d Demand, v Verdict) Verdict {
+func (p *serviceTime) restrict(h *Host, _ Time, d LaneState, v Verdict) Verdict {
 	m := p.means.at(d.Level)
 	v.Measured = m.n > 0
 	if !v.Measured {
-		m = h.settings.holding.at(d.Level)
+		m = h.settings.serviceTime.at(d.Level)
 	}
-	v.Holding = m.value
+	v.ServiceTime = m.value
 	return v
 }
 
-func (p *holding) finished(h *Host, now Time, d Demand, m *Mark) {
+func (p *serviceTime) finished(h *Host, now Time, d LaneState, m *SlotRecord) {
 	p.means.at(d.Level).add(now - m.at)
-	h.settings.holding.at(d.Level).add(now - m.at)
+	h.settings.serviceTime.at(d.Level).add(now - m.at)
 }
 
-func (p *holding) due(*Host, Time) Time { return 0 }
+func (p *serviceTime) nextCheck(*Host, Time) Time { return 0 }

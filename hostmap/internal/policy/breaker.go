@@ -28,9 +28,9 @@ const (
 // runs, often at an end, so the next in line says little about the host.
 var tryPlaces = [...]float64{0.625, 1, 0.375, 0.75, 0.125, 0.5, 0.875, 0.25}
 
-// A reach backs off from a host that cannot be reached, and in the end gives up.
-type reach struct {
-	deaf
+// A breaker backs off from a host that cannot be reached, and in the end gives up.
+type breaker struct {
+	noopPolicy
 	memory          // of requests alone, or tasks that send none would keep a host down
 	unanswered int  // running requests that have reported nothing
 	tasks      int  // that run
@@ -49,17 +49,17 @@ type streak struct {
 	taskFailed     bool  // a task has tried, and a request failed meanwhile
 }
 
-func (s *streak) down() bool         { return s.failures >= failuresToBeDown }
-func (s *streak) failedTries() int   { return s.failures - failuresToBeDown }
-func (s *streak) isTry(m *Mark) bool { return s.down() && m.at > s.since }
+func (s *streak) down() bool               { return s.failures >= failuresToBeDown }
+func (s *streak) failedTries() int         { return s.failures - failuresToBeDown }
+func (s *streak) isTry(m *SlotRecord) bool { return s.down() && m.at > s.since }
 
-func (r *reach) givesUp(h *Host) Time { return After(r.since, h.settings.GiveUpAfter) }
-func (r *reach) sparesUntil() Time    { return After(r.since, maxGap) }
-func (r *reach) patientUntil() Time   { return After(r.since, patientFor) }
+func (r *breaker) givesUp(h *Host) Time { return After(r.since, h.settings.GiveUpAfter) }
+func (r *breaker) sparesUntil() Time    { return After(r.since, maxGap) }
+func (r *breaker) patientUntil() Time   { return After(r.since, patientFor) }
 
 // restrict lets each level have its own try, since a task tries the host by
 // sending a request.
-func (r *reach) restrict(h *Host, now Time, d Demand, v Verdict) Verdict {
+func (r *breaker) restrict(h *Host, now Time, d LaneState, v Verdict) Verdict {
 	if r.lapsed(now) {
 		return v
 	}
@@ -75,7 +75,7 @@ func (r *reach) restrict(h *Host, now Time, d Demand, v Verdict) Verdict {
 	trying := slices.Contains(r.trying, d.Level)
 	v.Down, v.Starts = true, min(v.Starts, 1)
 	v.waitUntil(now, HostDown, r.nextTry)
-	v.Place = tryPlaces[r.failedTries()%len(tryPlaces)]
+	v.QueuePosition = tryPlaces[r.failedTries()%len(tryPlaces)]
 	if trying {
 		v.allowOnly(0, Wait{Reason: HostDown})
 	}
@@ -90,7 +90,7 @@ func (r *reach) restrict(h *Host, now Time, d Demand, v Verdict) Verdict {
 // spares reports whether a lane waits for its first try, however short GiveUpAfter
 // is. A few failures must not condemn a queue that is longer than they are, nor
 // the requests of tasks that have begun.
-func (r *reach) spares(h *Host, now Time, d Demand) bool {
+func (r *breaker) spares(h *Host, now Time, d LaneState) bool {
 	switch {
 	case r.failedTries() < patientTries && now < r.patientUntil() && (r.wasLive || h.limit() == 1 && d.Waiting > failuresToBeDown):
 		return true
@@ -104,7 +104,7 @@ func (r *reach) spares(h *Host, now Time, d Demand) bool {
 	return r.failedTries() == 0 && (d.Waiting > failuresToBeDown || r.tasks > 0)
 }
 
-func (r *reach) started(_ *Host, now Time, d Demand, _ *Mark) {
+func (r *breaker) started(_ *Host, now Time, d LaneState, _ *SlotRecord) {
 	if r.lapsed(now) {
 		r.streak = streak{}
 	}
@@ -119,7 +119,7 @@ func (r *reach) started(_ *Host, now Time, d Demand, _ *Mark) {
 	}
 }
 
-func (r *reach) reported(_ *Host, now Time, report Report, m *Mark) {
+func (r *breaker) reported(_ *Host, now Time, report Report, m *SlotRecord) {
 	switch {
 	case report.Outcome == Served || report.Outcome == Overloaded:
 		r.streak, r.liveUntil = streak{}, After(now, lately)
@@ -133,7 +133,7 @@ func (r *reach) reported(_ *Host, now Time, report Report, m *Mark) {
 	r.settle(now, 0, m)
 }
 
-func (r *reach) finished(_ *Host, now Time, d Demand, m *Mark) {
+func (r *breaker) finished(_ *Host, now Time, d LaneState, m *SlotRecord) {
 	if d.Level == 0 {
 		r.finish(now)
 	} else {
@@ -146,7 +146,7 @@ func (r *reach) finished(_ *Host, now Time, d Demand, m *Mark) {
 
 // settle notes that a slot will tell nothing more. A request's try is followed by
 // a gap even if it told nothing, as when its caller gave up first.
-func (r *reach) settle(now Time, level int, m *Mark) {
+func (r *breaker) settle(now Time, level int, m *SlotRecord) {
 	if level == 0 {
 		r.unanswered--
 	}
@@ -161,21 +161,21 @@ func (r *reach) settle(now Time, level int, m *Mark) {
 	}
 }
 
-func (r *reach) due(h *Host, now Time) Time {
+func (r *breaker) nextCheck(h *Host, now Time) Time {
 	switch {
 	case r.failures == 0 || r.lapsed(now):
 		return r.liveUntil
 	case !r.down():
 		return r.ends()
 	}
-	first := Sooner(now, Sooner(now, Never, r.ends()), r.givesUp(h))
+	first := EarliestAfter(now, EarliestAfter(now, Never, r.ends()), r.givesUp(h))
 	if r.givesUp(h) <= now && !r.taskFailed {
-		first = Sooner(now, first, r.sparesUntil())
+		first = EarliestAfter(now, first, r.sparesUntil())
 	}
 	if r.givesUp(h) <= now && len(r.trying) > 0 && r.failedTries() < patientTries {
-		first = Sooner(now, first, r.patientUntil())
+		first = EarliestAfter(now, first, r.patientUntil())
 	}
 	return first
 }
 
-func (r *reach) resumed() { r.streak = streak{} }
+func (r *breaker) resumed() { r.streak = streak{} }

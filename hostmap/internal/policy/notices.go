@@ -12,7 +12,7 @@ const (
 	WentDown
 	CameBack
 	CapLearned
-	Topics // how many there are
+	NumTopics // how many there are
 )
 
 // longWait is the least that is worth a line. A healthy client meets shorter ones.
@@ -20,16 +20,16 @@ const longWait = 10 * time.Second
 
 // A told remembers what a log has been told of a host. It holds nothing back.
 type told struct {
-	deaf
+	noopPolicy
 	shutUntil Time
 	limit     int
 	down      bool
 	answered  bool // since it went down; a host can also just be forgotten
 }
 
-// News calls tell for each change since the last call that a log should have. d is
+// Notices calls tell for each change since the last call that a log should have. d is
 // the host's lane of requests.
-func (h *Host) News(now Time, d Demand, tell func(Topic, Verdict)) {
+func (h *Host) Notices(now Time, d LaneState, tell func(Topic, Verdict)) {
 	if len(h.policies) == 0 {
 		return
 	}
@@ -55,10 +55,10 @@ func (h *Host) News(now Time, d Demand, tell func(Topic, Verdict)) {
 	t.down, t.limit = v.Down, v.Limit
 }
 
-func (t *told) reported(_ *Host, _ Time, r Report, _ *Mark) {
+func (t *told) reported(_ *Host, _ Time, r Report, _ *SlotRecord) {
 	t.answered = t.answered || r.Outcome == Served || r.Outcome == Overloaded
 }
 
-func (t *told) restrict(_ *Host, _ Time, _ Demand, v Verdict) Verdict { return v }
-func (t *told) due(*Host, Time) Time                                  { return 0 }
-func (t *told) resumed()                                              { t.shutUntil = 0 }
+func (t *told) restrict(_ *Host, _ Time, _ LaneState, v Verdict) Verdict { return v }
+func (t *told) nextCheck(*Host, Time) Time                               { return 0 }
+func (t *told) resumed()                                                 { t.shutUntil = 0 }

@@ -18,7 +18,7 @@ type reachStep struct {
 	second          time.Duration
 	events          string
 	requests, tasks string // how many may start, or "refused"
-	due             time.Duration
+	nextCheck       time.Duration
 }
 
 func TestReach(t *testing.T) {
@@ -99,7 +99,7 @@ func TestReach(t *testing.T) {
 
 func playReach(t *testing.T, steps []reachStep) {
 	settings := Settings{Config: Config{Global: 20, PerHost: 4, GiveUpAfter: 10 * time.Second}}
-	h, marks, lanes := newHost(settings.Config), map[string]*Mark{}, []Demand{{Level: 0}, {Level: 1}}
+	h, marks, lanes := newHost(settings.Config), map[string]*SlotRecord{}, []LaneState{{Level: 0}, {Level: 1}}
 	outcomes := map[byte]Outcome{'!': Unreachable, '=': Served, '~': Overloaded, '?': NoOutcome}
 	for i, step := range steps {
 		now := step.second * time.Second
@@ -110,7 +110,7 @@ func playReach(t *testing.T, steps []reachStep) {
 			case 'r':
 				h.Resume()
 			case '+':
-				l.Running, marks[name] = l.Running+1, new(Mark)
+				l.Running, marks[name] = l.Running+1, new(SlotRecord)
 				h.Start(now, *l, marks[name])
 			case '-':
 				l.Running--
@@ -119,7 +119,7 @@ func playReach(t *testing.T, steps []reachStep) {
 				h.Report(now, Report{Feedback: Feedback{Outcome: outcomes[event[0]]}}, marks[name])
 			}
 		}
-		allowed := func(l Demand) string {
+		allowed := func(l LaneState) string {
 			v := h.Allow(now, l)
 			if errors.Is(v.Refuse, ErrHostDown) && v.Room(now) == 0 {
 				return "refused"
@@ -127,8 +127,8 @@ func playReach(t *testing.T, steps []reachStep) {
 			return fmt.Sprint(v.Room(now))
 		}
 		got := reachStep{step.second, step.events, allowed(lanes[0]), allowed(lanes[1]), -1}
-		if due := h.Due(now); due != Never {
-			got.due = due / time.Second
+		if due := h.NextCheck(now); due != Never {
+			got.nextCheck = due / time.Second
 		}
 		if got != step {
 			t.Fatalf("step %d: %#v, want %#v", i, got, step)

@@ -11,23 +11,23 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/admit"
 )
 
-// A crew is the tasks of one call of Map, of one loop over a Stream, or of a Queue.
-type crew struct {
+// A taskSet is the tasks of one call of Map, of one loop over a Stream, or of a Queue.
+type taskSet struct {
 	limiter *admit.Limiter
 	parent  context.Context // the caller's
 	ctx     context.Context // the tasks'
 	cancel  context.CancelFunc
 	level   int
-	terms   admit.Terms
+	options admit.WorkOptions
 	source  source
-	from    admit.Source
+	from    admit.Requester
 	unwatch func() bool
 
 	// unsettled counts the items that have been queued and are neither run nor
 	// refused yet. A goroutine that settles items counts them off as it ends.
 	unsettled   sync.WaitGroup
-	failure     atomic.Pointer[admit.Failure] // the first
-	windingDown atomic.Bool                   // no more tasks may start, though their context lives
+	failure     atomic.Pointer[admit.PanicError] // the first
+	windingDown atomic.Bool                      // no more tasks may start, though their context lives
 	stopOnce    sync.Once
 
 	// See worker.release. maxObserving is zero without an observer.
@@ -50,7 +50,7 @@ type source interface {
 // its items is either run or refused, once.
 type job interface {
 	admit.Waiter
-	belongsTo() *crew
+	belongsTo() *taskSet
 	// begin is called once an item has its slot. It returns why the item may not run, or nil.
 	begin() error
 	run(ctx context.Context, item int)
@@ -58,31 +58,31 @@ type job interface {
 }
 
 // init must be followed by watch, and in the end by wait.
-func (c *crew) init(ctx context.Context, l *admit.Limiter, s source) {
-	c.limiter, c.parent, c.source, c.terms = l, ctx, s, admit.TermsOf(ctx)
-	c.from, c.level = l.SourceOf(ctx)
+func (c *taskSet) init(ctx context.Context, l *admit.Limiter, s source) {
+	c.limiter, c.parent, c.source, c.options = l, ctx, s, admit.OptionsOf(ctx)
+	c.from, c.level = l.RequesterOf(ctx)
 	c.ctx, c.cancel = context.WithCancel(ctx)
 	if l.Observed() {
 		c.maxObserving = int64(max(l.TaskLimit(), 16))
 	}
 }
 
-// Source is part of admit.Waiter.
-func (c *crew) Source() *admit.Source { return &c.from }
+// Requester is part of admit.Waiter.
+func (c *taskSet) Requester() *admit.Requester { return &c.from }
 
 // watch has the end of the crew withdraw its waiting items.
-func (c *crew) watch() { c.unwatch = context.AfterFunc(c.ctx, c.stopIfEnded) }
+func (c *taskSet) watch() { c.unwatch = context.AfterFunc(c.ctx, c.stopIfEnded) }
 
 // ended returns why no more tasks may start, or nil. It asks the parent too,
 // which can be seen to end a moment before its child.
-func (c *crew) ended() error {
+func (c *taskSet) ended() error {
 	switch {
 	case c.parent.Err() != nil:
-		return admit.WhyEnded(c.parent)
+		return admit.ContextError(c.parent)
 	case c.windingDown.Load():
 		return errClosed
 	case c.ctx.Err() != nil:
-		return admit.WhyEnded(c.ctx)
+		return admit.ContextError(c.ctx)
 	}
 	return nil
 }
@@ -93,7 +93,7 @@ func (c *crew) ended() error {
 // It runs once, and can miss items that are being queued at that moment. So
 // Map watches only once all are queued, and a pipeline asks again after it has
 // queued an item.
-func (c *crew) stopIfEnded() {
+func (c *taskSet) stopIfEnded() {
 	cause := c.ended()
 	if cause != nil {
 		c.stopOnce.Do(func() { c.source.withdraw(cause) })
@@ -101,7 +101,7 @@ func (c *crew) stopIfEnded() {
 }
 
 // refuse has a goroutine of the crew settle r, since that calls the observer.
-func (c *crew) refuse(r admit.Refusal) {
+func (c *taskSet) refuse(r admit.Refusal) {
 	c.mu.Lock()
 	c.refusals = append(c.refusals, r)
 	first := len(c.refusals) == 1
@@ -113,14 +113,14 @@ func (c *crew) refuse(r admit.Refusal) {
 
 // refuseUnqueued is for a ticket that comes after the crew has ended. Queuing
 // it would use up a start.
-func (c *crew) refuseUnqueued(t *admit.Ticket, key string, cause error) {
-	t.Since = c.limiter.Stamp()
+func (c *taskSet) refuseUnqueued(t *admit.Ticket, key string, cause error) {
+	t.Since = c.limiter.Timestamp()
 	c.refuse(admit.Refusal{Ticket: t, Key: key, Err: c.limiter.Error(key, cause)})
 }
 
 // settleRefusals works until the list is empty. The refusal that it works on
 // stays in the list, so that refuse starts no second goroutine.
-func (c *crew) settleRefusals() {
+func (c *taskSet) settleRefusals() {
 	for more := true; more; {
 		c.mu.Lock()
 		r := c.refusals[0]
@@ -137,7 +137,7 @@ func (c *crew) settleRefusals() {
 	}
 }
 
-func (c *crew) settleRefusal(r admit.Refusal) (items int) {
+func (c *taskSet) settleRefusal(r admit.Refusal) (items int) {
 	j := r.Ticket.Owner.(job)
 	for item := range r.Ticket.Items {
 		items++
@@ -153,8 +153,8 @@ func (c *crew) settleRefusal(r admit.Refusal) (items int) {
 }
 
 // guard calls user code. If that panics or calls Goexit, the crew ends.
-func (c *crew) guard(f func()) {
-	admit.Guard(f, func(failure *admit.Failure) {
+func (c *taskSet) guard(f func()) {
+	admit.CatchPanic(f, func(failure *admit.PanicError) {
 		c.failure.CompareAndSwap(nil, failure)
 		c.cancel()
 		c.source.failed()
@@ -162,14 +162,14 @@ func (c *crew) guard(f func()) {
 }
 
 // wait returns when every item is settled, and ends the tasks' context.
-func (c *crew) wait() {
+func (c *taskSet) wait() {
 	c.unsettled.Wait()
 	c.unwatch()
 	c.cancel()
 }
 
 // repeatFailure panics or exits as the crew's first failure did, if it had one.
-func (c *crew) repeatFailure() {
+func (c *taskSet) repeatFailure() {
 	f := c.failure.Load()
 	switch {
 	case f == nil:
