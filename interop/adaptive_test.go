@@ -2,102 +2,17 @@ package interop
 
 import (
 	"context"
-	"flag"
-	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/hostlimit/hostlimit/internal/simhost"
 	"github.com/hostlimit/hostlimit/internal/testkit"
+	"github.com/hostlimit/hostlimit/interop/internal/contest"
 )
-
-var (
-	adaptiveSeeds = flag.Uint64("adaptive.seeds", 0, "print the table of adaptive limiters, as the mean of this many seeds")
-	adaptiveTune  = flag.Bool("adaptive.tune", false, "score every setting of the adaptive peers")
-)
-
-// flood is the number of refusals that ends a run. A limiter that ignores them
-// draws millions, which take minutes to simulate, and by now it has missed its
-// target whatever follows.
-const flood = 100_000
-
-func runLength(s simhost.Spec) time.Duration { return simhost.Length * s.Scale }
-
-// keepBusy keeps requests waiting at rt until ctx ends.
-func keepBusy(ctx context.Context, tb testing.TB, rt http.RoundTripper, url string) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	must(tb, err)
-	var wg sync.WaitGroup
-	for range simhost.Backlog {
-		wg.Go(func() {
-			for ctx.Err() == nil {
-				if resp, err := rt.RoundTrip(req); err == nil {
-					resp.Body.Close()
-				} else if deadline, _ := ctx.Deadline(); ctx.Err() == nil && time.Now().Before(deadline) {
-					tb.Error(err)
-					return
-				}
-			}
-		})
-	}
-	wg.Wait()
-}
-
-// A showing is a contender's mean score on one row. If a run was flooded, only
-// Refused means anything.
-type showing struct {
-	simhost.Score
-	flooded bool
-}
-
-func (s showing) meets(row simhost.Row) bool { return !s.flooded && !row.Misses(s.Score) }
-
-func (s showing) cell(row simhost.Row) string {
-	text := fmt.Sprintf("%.2f", s.Rate)
-	switch {
-	case s.flooded:
-		text = "flood"
-	case row.Target.Refused > 0:
-		text += fmt.Sprintf(", %.1f%%", 100*s.Refused)
-	case row.Target.Latency > 0:
-		text += fmt.Sprintf(", %.2f×", s.Latency)
-	}
-	if s.meets(row) {
-		return "**" + text + "**"
-	}
-	return text
-}
-
-func (c contender) against(t *testing.T, row simhost.Row, seeds uint64) (mean showing) {
-	for seed := range seeds {
-		synctest.Test(t, func(t *testing.T) {
-			m := &simhost.Meter{Host: simhost.New(row.Spec, seed)}
-			ctx, cancel := context.WithTimeout(t.Context(), runLength(row.Spec))
-			defer cancel()
-			var refused atomic.Int64
-			keepBusy(ctx, t, c.wrap(t, roundTripFunc(func(req *http.Request) (*http.Response, error) {
-				resp, err := m.RoundTrip(req)
-				if err == nil && resp.StatusCode != http.StatusOK && refused.Add(1) == flood {
-					cancel()
-				}
-				return resp, err
-			})), "http://h/")
-			s, n := m.Score(), float64(seeds)
-			mean.Rate += s.Rate / n
-			mean.Refused += s.Refused / n
-			mean.Latency += s.Latency / n
-			mean.flooded = mean.flooded || refused.Load() >= flood
-		})
-	}
-	return mean
-}
 
 // TestAdaptiveLimitersLearn guards the table against a peer that is wired up
 // wrongly, and so would lose unfairly.
@@ -105,11 +20,11 @@ func TestAdaptiveLimitersLearn(t *testing.T) {
 	// Slow answers keep the number of requests small.
 	roomy := simhost.Queues(12, 0.1)
 	roomy.Takes = func(*rand.Rand, float64) float64 { return 10 }
-	fixed := fixedCap(perHost).against(t, roomy, 1)
-	for _, c := range contenders() {
-		if !strings.HasPrefix(c.name, "Fixed") {
-			if s := c.against(t, roomy, 1); s.Rate < 1.5*fixed.Rate {
-				t.Errorf("%s has a rate of %.2f, and the cap that it starts at has %.2f", c.name, s.Rate, fixed.Rate)
+	fixed := contest.FixedCap(perHost).Against(t, roomy, 1)
+	for _, c := range contest.Contenders() {
+		if !strings.HasPrefix(c.Name, "Fixed") {
+			if s := c.Against(t, roomy, 1); s.Rate < 1.5*fixed.Rate {
+				t.Errorf("%s has a rate of %.2f, and the cap that it starts at has %.2f", c.Name, s.Rate, fixed.Rate)
 			}
 		}
 	}
@@ -117,65 +32,9 @@ func TestAdaptiveLimitersLearn(t *testing.T) {
 
 func TestAdaptiveLearnedCapIsRefusedLessThanAIMD(t *testing.T) {
 	row := simhost.Sheds(2)
-	ours, theirs := learnedCap.against(t, row, 1), aimd(shortWindows, 0.9).against(t, row, 1)
-	if !ours.meets(row) || ours.Refused >= theirs.Refused {
-		t.Errorf("hostlimit has %s, and AIMD has %s", ours.cell(row), theirs.cell(row))
-	}
-}
-
-// peerRows leaves out the hosts whose requests end with no answer, since the peers are
-// wired up to judge answers alone.
-func peerRows() []simhost.Row {
-	return slices.DeleteFunc(simhost.Table(), func(r simhost.Row) bool { return r.Status == simhost.Reset || r.Timeout > 0 })
-}
-
-func TestAdaptiveTable(t *testing.T) {
-	if *adaptiveSeeds == 0 {
-		t.Skip("needs -adaptive.seeds")
-	}
-	all := contenders()
-	fmt.Print("| The host | Target |")
-	for _, c := range all {
-		fmt.Printf(" %s |", c.name)
-	}
-	fmt.Printf("\n|---|---|%s\n", strings.Repeat("---|", len(all)))
-	met := make([]int, len(all))
-	for _, row := range peerRows() {
-		t.Run(row.Name, func(t *testing.T) {
-			fmt.Printf("| %s | %s |", row.Name, strings.Trim(showing{Score: row.Target}.cell(row), "*"))
-			for i, c := range all {
-				s := c.against(t, row, *adaptiveSeeds)
-				if fmt.Printf(" %s |", s.cell(row)); s.meets(row) {
-					met[i]++
-				}
-			}
-			fmt.Println()
-		})
-	}
-	fmt.Print("| Targets met | |")
-	for _, n := range met {
-		fmt.Printf(" %d |", n)
-	}
-	fmt.Println()
-}
-
-// TestAdaptiveSettings is how the order of peerSettings was chosen: by targets
-// met, and then by the mean of the rate times the share that was not refused.
-func TestAdaptiveSettings(t *testing.T) {
-	if !*adaptiveTune {
-		t.Skip("needs -adaptive.tune")
-	}
-	for _, c := range slices.Concat(peerSettings...) {
-		t.Run(c.name, func(t *testing.T) {
-			rows, met, merit := peerRows(), 0, 0.0
-			for _, row := range rows {
-				s := c.against(t, row, 1)
-				if merit += s.Rate * (1 - s.Refused); s.meets(row) {
-					met++
-				}
-			}
-			fmt.Printf("%s, %s: %d targets, %.2f\n", c.name, c.setting, met, merit/float64(len(rows)))
-		})
+	ours, theirs := contest.LearnedCap.Against(t, row, 1), contest.BestAIMD.Against(t, row, 1)
+	if !ours.Meets(row) || ours.Refused >= theirs.Refused {
+		t.Errorf("hostlimit has %s, and AIMD has %s", ours.Cell(row), theirs.Cell(row))
 	}
 }
 
@@ -184,11 +43,11 @@ func TestAdaptiveSettings(t *testing.T) {
 func BenchmarkAdaptiveHTTP(b *testing.B) {
 	for _, row := range []simhost.Row{simhost.Sheds(12), simhost.Queues(12, 0.1)} {
 		row.Scale, row.Trip = row.Scale/10, 0
-		for _, c := range []contender{learnedCap, fixedCap(12)} {
-			b.Run(row.Name+"/"+c.name, func(b *testing.B) {
+		for _, c := range []contest.Contender{contest.LearnedCap, contest.FixedCap(12)} {
+			b.Run(row.Name+"/"+c.Name, func(b *testing.B) {
 				var s simhost.Score
 				for b.Loop() {
-					s = c.overHTTP(b, row.Spec)
+					s = overHTTP(b, c, row.Spec)
 				}
 				b.ReportMetric(s.Rate, "rate")
 				b.ReportMetric(100*s.Refused, "%refused")
@@ -198,16 +57,16 @@ func BenchmarkAdaptiveHTTP(b *testing.B) {
 	}
 }
 
-func (c contender) overHTTP(b *testing.B, spec simhost.Spec) simhost.Score {
+func overHTTP(b *testing.B, c contest.Contender, spec simhost.Spec) simhost.Score {
 	m := &simhost.Meter{Host: simhost.New(spec, 0)}
 	server := testkit.HTTP1.Serve(b, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(m.Serve()) }))
 	base := &http.Transport{MaxIdleConnsPerHost: simhost.Ceiling}
 	defer base.CloseIdleConnections()
-	ctx, cancel := context.WithTimeout(b.Context(), runLength(spec))
+	ctx, cancel := context.WithTimeout(b.Context(), contest.RunLength(spec))
 	defer cancel()
 	// The meter is in the server, so it would miss the time spent on the wire.
 	var served, took atomic.Int64
-	keepBusy(ctx, b, c.wrap(b, roundTripFunc(func(req *http.Request) (*http.Response, error) {
+	contest.KeepBusy(ctx, b, c.Wrap(b, roundTripFunc(func(req *http.Request) (*http.Response, error) {
 		start := time.Now()
 		resp, err := base.RoundTrip(req)
 		if err == nil && resp.StatusCode == http.StatusOK {

@@ -13,12 +13,13 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap"
 	"github.com/hostlimit/hostlimit/internal/simhost"
 	"github.com/hostlimit/hostlimit/internal/testkit"
+	"github.com/hostlimit/hostlimit/interop/internal/contest"
 	"github.com/hostlimit/hostlimit/transport"
 )
 
 // timingOut is a limiter with a Timeout. It counts the requests that time out, and sends them again.
-func timingOut(c hostmap.Config, timeout time.Duration, count *atomic.Int64) contender {
-	return contender{wrap: func(tb testing.TB, base http.RoundTripper) http.RoundTripper {
+func timingOut(c hostmap.Config, timeout time.Duration, count *atomic.Int64) contest.Contender {
+	return contest.Contender{Wrap: func(tb testing.TB, base http.RoundTripper) http.RoundTripper {
 		rt := &transport.Transport{Base: base, Limiter: testkit.Limiter(tb, c), Timeout: timeout}
 		return roundTripFunc(func(req *http.Request) (*http.Response, error) {
 			for {
@@ -43,7 +44,7 @@ func TestApachePrefork(t *testing.T) {
 	const latency, enough = 20 * time.Millisecond, 1500
 	var timedOut atomic.Int64
 	r := newApacheRun(t, latency)
-	r.drive(t, timingOut(learningConfig, 25*latency, &timedOut), time.Minute, enough)
+	r.drive(t, timingOut(contest.LearningConfig, 25*latency, &timedOut), time.Minute, enough)
 	t.Logf("%v, and %d timed out", r, timedOut.Load())
 	if r.served.Load() < enough || r.refused.Load() > 0 || timedOut.Load() >= simhost.Ceiling-apacheWorkers {
 		t.Errorf("want %d served, and fewer timeouts than one round at the highest cap", enough)
@@ -54,7 +55,7 @@ func TestApachePrefork(t *testing.T) {
 func BenchmarkApachePrefork(b *testing.B) {
 	var wg sync.WaitGroup
 	for _, timeout := range []time.Duration{2 * time.Second, 5 * time.Second, 10 * time.Second} {
-		for name, c := range map[string]hostmap.Config{"hostlimit": learningConfig, fmt.Sprint("Fixed ", perHost): {PerHost: perHost}} {
+		for name, c := range map[string]hostmap.Config{"hostlimit": contest.LearningConfig, fmt.Sprint("Fixed ", perHost): {PerHost: perHost}} {
 			r := newApacheRun(b, 200*time.Millisecond)
 			wg.Go(func() {
 				var timedOut atomic.Int64

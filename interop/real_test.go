@@ -15,6 +15,7 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap"
 	"github.com/hostlimit/hostlimit/internal/simhost"
 	"github.com/hostlimit/hostlimit/internal/testkit"
+	"github.com/hostlimit/hostlimit/interop/internal/contest"
 	"github.com/hostlimit/hostlimit/transport"
 )
 
@@ -28,10 +29,10 @@ var (
 // processor from the runs beside it.
 const realFlood = 10_000
 
-var readsFeedback = readingFeedback(learningConfig)
+var readsFeedback = readingFeedback(contest.LearningConfig)
 
-func readingFeedback(c hostmap.Config) contender {
-	return contender{name: "hostlimit", wrap: func(tb testing.TB, base http.RoundTripper) http.RoundTripper {
+func readingFeedback(c hostmap.Config) contest.Contender {
+	return contest.Contender{Name: "hostlimit", Wrap: func(tb testing.TB, base http.RoundTripper) http.RoundTripper {
 		return &transport.Transport{Base: base, Limiter: testkit.Limiter(tb, c), Feedback: transport.ReadFeedback}
 	}}
 }
@@ -54,13 +55,13 @@ func (s realServer) newRun(tb testing.TB, latency time.Duration) *realRun {
 }
 
 // drive keeps requests waiting at c until length has passed, or enough have been served.
-func (r *realRun) drive(tb testing.TB, c contender, length time.Duration, enough int64) {
+func (r *realRun) drive(tb testing.TB, c contest.Contender, length time.Duration, enough int64) {
 	base := &http.Transport{MaxIdleConnsPerHost: simhost.Ceiling}
 	defer base.CloseIdleConnections()
 	ctx, cancel := context.WithTimeout(tb.Context(), length)
 	defer cancel()
 	start := time.Now()
-	keepBusy(ctx, tb, c.wrap(tb, roundTripFunc(func(req *http.Request) (*http.Response, error) {
+	contest.KeepBusy(ctx, tb, c.Wrap(tb, roundTripFunc(func(req *http.Request) (*http.Response, error) {
 		resp, err := base.RoundTrip(req)
 		if err != nil {
 			return nil, err
@@ -113,12 +114,12 @@ func TestRealServers(t *testing.T) {
 func BenchmarkRealServers(b *testing.B) {
 	wanted, err := regexp.Compile(*realRows)
 	must(b, err)
-	limiters := []contender{readsFeedback, fixedCap(perHost)}
-	for _, settings := range peerSettings {
+	limiters := []contest.Contender{readsFeedback, contest.FixedCap(perHost)}
+	for _, settings := range contest.PeerSettings {
 		limiters = append(limiters, settings[0])
 	}
 	for _, c := range limiters {
-		b.Run(c.name, func(b *testing.B) {
+		b.Run(c.Name, func(b *testing.B) {
 			runs := make([]*realRun, len(realServers))
 			for i, s := range realServers {
 				if wanted.MatchString(s.name) {

@@ -9,10 +9,11 @@ import (
 	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap"
+	"github.com/hostlimit/hostlimit/interop/internal/contest"
 )
 
 // inBubble runs c against m on a fake clock.
-func inBubble(t *testing.T, c contender, m middleware, latency time.Duration) *realRun {
+func inBubble(t *testing.T, c contest.Contender, m middleware, latency time.Duration) *realRun {
 	r := &realRun{best: perSecond, took: 20 * time.Second}
 	synctest.Test(t, func(t *testing.T) {
 		// A bubble begins in 2000, when seconds since 1970 were few enough to read as a wait.
@@ -20,7 +21,7 @@ func inBubble(t *testing.T, c contender, m middleware, latency time.Duration) *r
 		h := m(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(latency) }))
 		ctx, cancel := context.WithTimeout(t.Context(), r.took)
 		defer cancel()
-		keepBusy(ctx, t, c.wrap(t, roundTripFunc(func(req *http.Request) (*http.Response, error) {
+		contest.KeepBusy(ctx, t, c.Wrap(t, roundTripFunc(func(req *http.Request) (*http.Response, error) {
 			time.Sleep(200 * time.Microsecond) // the network
 			w := httptest.NewRecorder()
 			req = req.Clone(ctx)

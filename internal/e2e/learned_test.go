@@ -63,7 +63,8 @@ func hammer(t *testing.T, c hostmap.Config, m *simhost.Meter, tasks bool) {
 // Unless there are seeds to run, it leaves out the rows with the most requests.
 func checkRows(t *testing.T, rows ...simhost.Row) {
 	for _, row := range rows {
-		if best, _ := row.Best(); *learnedSeeds == 0 && (best > 40_000 || testkit.Raced && best > 10_000) {
+		best, _ := row.Best()
+		if *learnedSeeds == 0 && best > testkit.Size[float64](10_000, 40_000) {
 			continue
 		}
 		t.Run(row.Name, func(t *testing.T) {
@@ -135,10 +136,7 @@ func mixture(rng *rand.Rand) simhost.Spec {
 }
 
 func TestLearningIsNeverMuchWorseThanTheFixedCap(t *testing.T) {
-	for seed := range max(20**learnedSeeds, 12) {
-		if testkit.Raced && seed >= 3 {
-			break
-		}
+	for seed := range max(20**learnedSeeds, testkit.Size[uint64](3, 12)) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			spec := mixture(rand.New(rand.NewPCG(seed, 1)))
@@ -183,7 +181,7 @@ func TestLearnedCapsWhereTheyFallShort(t *testing.T) {
 
 func TestTwoLimitersShareAHost(t *testing.T) {
 	for _, row := range []simhost.Row{simhost.Sheds(12), simhost.Sheds(40), simhost.Queues(12, 0.3), simhost.Throttles(25)} {
-		if *learnedSeeds == 0 && (strings.Contains(row.Name, "40") || testkit.Raced && !strings.HasPrefix(row.Name, "503")) {
+		if *learnedSeeds == 0 && (strings.Contains(row.Name, "40") || testkit.Size(!strings.HasPrefix(row.Name, "503"), false)) {
 			continue
 		}
 		for _, late := range []float64{0, 0.1} {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -23,7 +24,7 @@ import (
 )
 
 var (
-	soakRequests = flag.Int("soak.requests", 6000, "how many requests TestSoak sends in each of its modes, half on each protocol")
+	soakRequests = flag.Int("soak.requests", 0, "how many requests TestSoak sends in each of its modes, half on each protocol; 0 sends a few thousand")
 	soakSeed     = flag.Uint64("soak.seed", 1, "the seed of TestSoak's choices")
 )
 
@@ -76,7 +77,7 @@ func soakUnder(t *testing.T, c hostmap.Config) {
 		}}
 		goroutines, heap := runtime.NumGoroutine(), testkit.LiveHeap()
 
-		s.run(*soakRequests / 2)
+		s.run(cmp.Or(*soakRequests, testkit.Size(3000, 6000)) / 2)
 
 		for _, server := range s.servers {
 			s.limiter.SetRule(hostmap.Key(server.URL), hostmap.Rule{})

@@ -39,10 +39,7 @@ func TestMatchesPlainScan(t *testing.T) {
 	for _, mode := range []string{"caps", "features", "fleet", "streaks", "fleet streaks", "groups", "fleet groups", "groups streaks", "groups impatient", "lending", "groups lending"} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			seeds, starts, refusals, borrowed := 100, 0, 0, 0
-			if testkit.Raced {
-				seeds = 10
-			}
+			seeds, starts, refusals, borrowed := testkit.Size(10, 100), 0, 0, 0
 			for seed := range uint64(seeds) {
 				t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 					x := runScript(t, mode, seed)

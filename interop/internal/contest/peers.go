@@ -1,4 +1,4 @@
-package interop
+package contest
 
 import (
 	"fmt"
@@ -19,25 +19,30 @@ import (
 	"github.com/hostlimit/hostlimit/transport"
 )
 
-// A contender is a limiter with one setting, for every host.
-type contender struct {
-	name, setting string
-	wrap          func(tb testing.TB, base http.RoundTripper) http.RoundTripper
+// perHost is the cap that every contender starts with.
+const perHost = hostmap.DefaultPerHost
+
+// A Contender is a limiter with one setting, for every host.
+type Contender struct {
+	Name, Setting string
+	Wrap          func(tb testing.TB, base http.RoundTripper) http.RoundTripper
 }
 
+// These are hostlimit's settings in the contest, and the contender that has them.
 var (
-	learningConfig = hostmap.Config{Global: 100, MaxPerHost: simhost.Ceiling}
-	learnedCap     = configured("hostlimit", learningConfig)
+	LearningConfig = hostmap.Config{Global: 100, MaxPerHost: simhost.Ceiling}
+	LearnedCap     = configured("hostlimit", LearningConfig)
 )
 
-func configured(name string, c hostmap.Config) contender {
-	return contender{name: name, wrap: func(tb testing.TB, base http.RoundTripper) http.RoundTripper {
+func configured(name string, c hostmap.Config) Contender {
+	return Contender{Name: name, Wrap: func(tb testing.TB, base http.RoundTripper) http.RoundTripper {
 		return &transport.Transport{Base: base, Limiter: testkit.Limiter(tb, c)}
 	}}
 }
 
-func fixedCap(n int) contender {
-	return configured(fmt.Sprint("Fixed ", n), hostmap.Config{Global: learningConfig.Global, PerHost: n})
+// FixedCap returns hostlimit with a cap that is set, and not learned.
+func FixedCap(n int) Contender {
+	return configured(fmt.Sprint("Fixed ", n), hostmap.Config{Global: LearningConfig.Global, PerHost: n})
 }
 
 // A sampling is how much a peer sees before each change of its limit.
@@ -50,9 +55,9 @@ func (s sampling) String() string {
 	return fmt.Sprintf("windows of %v and %d samples", s.lasts, s.samples)
 }
 
-func failsafeAdaptive(s sampling, quantile float64, baseline uint) contender {
+func failsafeAdaptive(s sampling, quantile float64, baseline uint) Contender {
 	setting := fmt.Sprintf("%v, quantile %v, baseline %d", s, quantile, baseline)
-	return contender{"failsafe-go", setting, func(_ testing.TB, base http.RoundTripper) http.RoundTripper {
+	return Contender{"failsafe-go", setting, func(_ testing.TB, base http.RoundTripper) http.RoundTripper {
 		l := adaptivelimiter.NewBuilder[struct{}]().
 			WithLimits(1, simhost.Ceiling, perHost).
 			WithRecentWindow(s.lasts, 30*time.Second, uint(s.samples)).
@@ -81,8 +86,8 @@ func settle(base http.RoundTripper, req *http.Request, served, dropped func()) (
 
 // concurrencyLimits puts an algorithm of go-concurrency-limits in that library's
 // own blocking limiter.
-func concurrencyLimits(name, setting string, s sampling, algorithm func(testing.TB) core.Limit) contender {
-	return contender{name, fmt.Sprint(s, ", ", setting), func(tb testing.TB, base http.RoundTripper) http.RoundTripper {
+func concurrencyLimits(name, setting string, s sampling, algorithm func(testing.TB) core.Limit) Contender {
+	return Contender{name, fmt.Sprint(s, ", ", setting), func(tb testing.TB, base http.RoundTripper) http.RoundTripper {
 		inner, err := limiter.NewDefaultLimiter(algorithm(tb), int64(s.lasts), int64(s.lasts), 0, s.samples,
 			strategy.NewPreciseStrategy(perHost), limit.NoopLimitLogger{}, core.EmptyMetricRegistryInstance)
 		must(tb, err)
@@ -110,7 +115,7 @@ func (l boundedAIMD) OnSample(start, rtt int64, inFlight int, dropped bool) {
 	}
 }
 
-func aimd(s sampling, backOff float64) contender {
+func aimd(s sampling, backOff float64) Contender {
 	return concurrencyLimits("AIMD", fmt.Sprint("back-off ", backOff), s, func(testing.TB) core.Limit {
 		return boundedAIMD{limit.NewAIMDLimit("", perHost, backOff, 1, nil)}
 	})
@@ -118,7 +123,7 @@ func aimd(s sampling, backOff float64) contender {
 
 // vegas multiplies by slack the queue lengths that it stops rising and starts
 // falling at. With 1 they are its defaults, which take noise for a queue.
-func vegas(s sampling, slack int) contender {
+func vegas(s sampling, slack int) Contender {
 	log := functions.Log10RootFunction(0)
 	alpha, beta := func(n int) int { return 3 * slack * log(n) }, func(n int) int { return 6 * slack * log(n) }
 	return concurrencyLimits("Vegas", fmt.Sprint("slack ", slack), s, func(testing.TB) core.Limit {
@@ -126,7 +131,7 @@ func vegas(s sampling, slack int) contender {
 	})
 }
 
-func gradient2(s sampling, queue int, tolerance float64) contender {
+func gradient2(s sampling, queue int, tolerance float64) Contender {
 	return concurrencyLimits("Gradient2", fmt.Sprintf("queue %d, tolerance %v", queue, tolerance), s, func(tb testing.TB) core.Limit {
 		l, err := limit.NewGradient2LimitWithRTTTolerance("", perHost, simhost.Ceiling, 1, func(int) int { return queue }, 0.2, 600, tolerance, nil, nil)
 		must(tb, err)
@@ -140,22 +145,26 @@ var (
 	longWindows   = sampling{time.Second, 100} // the default of go-concurrency-limits
 )
 
-// peerSettings has the settings that were tried for each peer, with the best first.
-var peerSettings = [][]contender{
+// BestAIMD is the AIMD limiter with its best setting.
+var BestAIMD = aimd(shortWindows, 0.9)
+
+// PeerSettings has the settings that were tried for each peer, with the best first.
+var PeerSettings = [][]Contender{
 	{
 		failsafeAdaptive(shortWindows, 0.9, 10),
 		failsafeAdaptive(sampling{time.Second, 50}, 0.9, 10), // its defaults
 		failsafeAdaptive(shortWindows, 0.5, 100),
 		failsafeAdaptive(sampling{300 * time.Millisecond, 50}, 0.5, 10),
 	},
-	{aimd(shortWindows, 0.9), aimd(mediumWindows, 0.9), aimd(longWindows, 0.9), aimd(shortWindows, 0.7)},
+	{BestAIMD, aimd(mediumWindows, 0.9), aimd(longWindows, 0.9), aimd(shortWindows, 0.7)},
 	{vegas(shortWindows, 8), vegas(mediumWindows, 1), vegas(shortWindows, 1), vegas(longWindows, 1), vegas(mediumWindows, 3), vegas(shortWindows, 3)},
 	{gradient2(longWindows, 4, 1), gradient2(shortWindows, 4, 1), gradient2(shortWindows, 1, 1), gradient2(shortWindows, 1, 1.5), gradient2(longWindows, 4, 1.5)},
 }
 
-func contenders() []contender {
-	all := []contender{learnedCap, fixedCap(perHost), fixedCap(simhost.Ceiling)}
-	for _, settings := range peerSettings {
+// Contenders returns hostlimit, two fixed caps, and each peer with its best setting.
+func Contenders() []Contender {
+	all := []Contender{LearnedCap, FixedCap(perHost), FixedCap(simhost.Ceiling)}
+	for _, settings := range PeerSettings {
 		all = append(all, settings[0])
 	}
 	return all

@@ -1,4 +1,4 @@
-package interop
+package main
 
 import (
 	"context"
@@ -13,10 +13,9 @@ import (
 
 	"github.com/hostlimit/hostlimit/internal/simhost"
 	"github.com/hostlimit/hostlimit/internal/testkit"
+	"github.com/hostlimit/hostlimit/interop/internal/contest"
 	"github.com/hostlimit/hostlimit/transport"
 )
-
-var adaptiveSVG = flag.String("adaptive.svg", "", "draw the learned cap against a capacity that changes, in this file")
 
 // The plot has one pixel for each sample.
 const (
@@ -24,29 +23,29 @@ const (
 	pixelsPerRequest                = 4
 )
 
-func TestAdaptiveChart(t *testing.T) {
-	if *adaptiveSVG == "" {
-		t.Skip("needs -adaptive.svg")
-	}
+func drawChart(t *testing.T) {
 	row := simhost.Sheds(40, 5, 40)
 	var capacity, learned []int
 	synctest.Test(t, func(t *testing.T) {
-		host, l := simhost.New(row.Spec, 0), testkit.Limiter(t, learningConfig)
-		ctx, cancel := context.WithTimeout(t.Context(), runLength(row.Spec))
+		host, l := simhost.New(row.Spec, 0), testkit.Limiter(t, contest.LearningConfig)
+		ctx, cancel := context.WithTimeout(t.Context(), contest.RunLength(row.Spec))
 		defer cancel()
 		var wg sync.WaitGroup
 		wg.Go(func() {
-			keepBusy(ctx, t, &transport.Transport{Base: &simhost.Meter{Host: host}, Limiter: l}, "http://h/")
+			contest.KeepBusy(ctx, t, &transport.Transport{Base: &simhost.Meter{Host: host}, Limiter: l}, "http://h/")
 		})
 		for range plotWidth {
 			synctest.Wait()
 			capacity = append(capacity, row.AtOnce(host.Progress()))
 			learned = append(learned, l.Hosts()["h"].Limit)
-			time.Sleep(runLength(row.Spec) / plotWidth)
+			time.Sleep(contest.RunLength(row.Spec) / plotWidth)
 		}
 		wg.Wait()
 	})
-	must(t, os.WriteFile(*adaptiveSVG, []byte(chart(capacity, learned, int(runLength(row.Spec).Seconds()))), 0o644))
+	err := os.WriteFile(flag.Arg(1), []byte(chart(capacity, learned, int(contest.RunLength(row.Spec).Seconds()))), 0o644)
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 // stepPath returns SVG path data that has a corner only where the value changes.
