@@ -1,9 +1,19 @@
 // Package policy says what one host allows now. It has no lock, clock or
 // goroutine: each call is given the time.
 //
-// A [Host] is the seam. The scheduler asks it questions and tells it of events,
-// and it passes both on to the policies that are attached to it. Each policy is
-// one file. A host that nothing applies to has no Host, and so costs nothing.
+// The scheduler talks only to a [Host]. It asks for a [Verdict], and tells the Host of
+// each slot's start, feedback and end. The Host passes both on to the policies that are
+// attached to it:
+//
+//   - pause.go: a pause, and the exponential backoff that picks its length
+//   - pace.go: a token bucket, for Interval and Burst
+//   - quota.go, quota_requests.go, quota_costs.go: the quotas that a server states
+//   - breaker.go: a circuit breaker, for GiveUpAfter
+//   - learned.go: the cap that package learn finds, for MaxPerHost
+//   - silence.go: a cap of one for a host that has stopped answering
+//   - servicetime.go, notices.go: observers that restrict nothing
+//
+// A host that none of these applies to is called plain. It needs no Host, and so costs nothing.
 package policy
 
 import (
@@ -13,45 +23,69 @@ import (
 	"time"
 )
 
-// A policy is one reason to hold a host's work back. It is attached to a Host
+// A policy is one reason to delay or refuse a host's work. It is attached to a Host
 // by its row in configured, or when it first has something to remember.
 type policy interface {
-	// restrict returns v, or something stricter. It changes nothing.
-	restrict(h *Host, now Time, d LaneState, v Verdict) Verdict
+	// restrict returns v, or something stricter. It must change no state.
+	restrict(h *Host, now Time, lane LaneState, v Verdict) Verdict
 
 	// nextCheck returns a time after now at which the host must be looked at again,
 	// whether or not work waits. Any earlier time means that the policy has
 	// nothing left to remember.
 	nextCheck(h *Host, now Time) Time
 
-	// These are told of a slot's start, its feedback if it has any, and its end.
-	started(h *Host, now Time, d LaneState, m *SlotRecord)
-	reported(h *Host, now Time, r Report, m *SlotRecord)
-	finished(h *Host, now Time, d LaneState, m *SlotRecord)
+	// These are called for a slot's start, its feedback if it has any, and its end. A
+	// policy that was attached late may miss the first of them.
+	started(h *Host, now Time, lane LaneState, slot *SlotRecord)
+	reported(h *Host, now Time, r Report, slot *SlotRecord)
+	finished(h *Host, now Time, lane LaneState, slot *SlotRecord)
 
-	// ruleChanged is told that the host, which was as old is, has another rule.
+	// ruleChanged is called when the host has a new rule. old is a copy of the host
+	// from before the change.
 	ruleChanged(h, old *Host, now Time)
 
-	// resumed is told that the user wants the host to be used again.
+	// resumed is called when the user wants the host to be used again.
 	resumed()
 }
 
-// noopPolicy is embedded in a policy for the events that it does not care about.
+// noopPolicy is embedded in a policy, to supply the methods that it does not need.
 type noopPolicy struct{}
 
+func (noopPolicy) nextCheck(*Host, Time) Time                   { return 0 }
 func (noopPolicy) started(*Host, Time, LaneState, *SlotRecord)  {}
 func (noopPolicy) reported(*Host, Time, Report, *SlotRecord)    {}
 func (noopPolicy) finished(*Host, Time, LaneState, *SlotRecord) {}
 func (noopPolicy) ruleChanged(_, _ *Host, _ Time)               {}
 func (noopPolicy) resumed()                                     {}
 
-// A Host holds the rule and the policies of one key, for all levels.
+// A configurable is a policy that a setting or a rule turns on.
+type configurable struct {
+	wanted func(*Host) bool
+	attach func(*Host)
+}
+
+// configured decides both which policies a host begins with, and whether a
+// limiter's hosts need any.
+var configured = []configurable{
+	{func(h *Host) bool { return h.Interval() > 0 }, func(h *Host) { attach[pace](h) }},
+	{func(h *Host) bool { return h.settings.MaxPerHost > 0 }, func(h *Host) { attach[learnedCap](h) }},
+	{func(h *Host) bool { return h.settings.GiveUpAfter > 0 }, func(h *Host) { attach[breaker](h) }},
+	{func(h *Host) bool { return h.settings.MeasureServiceTime }, func(h *Host) { attach[serviceTime](h) }},
+}
+
+// A Host has the rule and the policies of one key, for all levels.
 type Host struct {
 	settings *Settings
-	rule     Rule // the one in force: its own, or else a pattern's
-	ownRule  bool
-	starts   uint32 // may wrap
+	rule     Rule   // the one in force: its own, or else a pattern's
+	ownRule  bool   // the rule was set for this very key
+	starts   uint32 // how many slots have started; may wrap
 	policies []policy
+}
+
+// Init makes h the host for key, with no history.
+func (h *Host) Init(s *Settings, key string) {
+	*h = Host{settings: s, rule: s.patterns.match(key)}
+	h.attachConfigured()
 }
 
 // attach returns the host's policy of type T, and adds it if need be.
@@ -70,66 +104,85 @@ func attach[T any, P interface {
 	return added
 }
 
+// attachConfigured adds the policies that the settings and the rule call for.
+func (h *Host) attachConfigured() {
+	for _, c := range configured {
+		if c.wanted(h) {
+			c.attach(h)
+		}
+	}
+}
+
+// wantsPolicy reports whether attachConfigured has anything to attach.
+func (h *Host) wantsPolicy() bool {
+	return slices.ContainsFunc(configured, func(c configurable) bool { return c.wanted(h) })
+}
+
 // Allow returns what the lane may do now. It changes nothing.
-func (h *Host) Allow(now Time, d LaneState) Verdict {
+func (h *Host) Allow(now Time, lane LaneState) Verdict {
 	v := Verdict{Limit: h.limit(), Starts: math.MaxInt, Status: Status{Interval: h.Interval()}}
 	for _, p := range h.policies {
-		v = p.restrict(h, now, d, v)
+		v = p.restrict(h, now, lane, v)
 	}
-	v.allowOnly(d.RoomUnder(v.Limit), Wait{Reason: HostFull})
-	if h.settings.MaxPause > 0 && v.shutUntil()-now > h.settings.MaxPause {
+	v.allowOnly(lane.RoomUnder(v.Limit), Wait{Reason: HostFull})
+	if h.settings.MaxPause > 0 && v.blockedUntil()-now > h.settings.MaxPause {
 		v.Refuse = cmp.Or(v.Refuse, errLongWait)
 	}
 	return v
 }
 
-// Start tells the policies of a start, which d already counts.
-func (h *Host) Start(now Time, d LaneState, m *SlotRecord) {
+// Start tells the policies that a slot has started. lane.Running already includes it.
+func (h *Host) Start(now Time, lane LaneState, slot *SlotRecord) {
 	h.starts++
-	m.at, m.number, m.load = now, h.starts, d.Running
-	if d.Level == 0 && d.Cost > 0 {
+	slot.start, slot.seq, slot.load = now, h.starts, lane.Running
+	if lane.Level == 0 && lane.Cost > 0 {
 		attach[costQuota](h)
 	}
 	for _, p := range h.policies {
-		p.started(h, now, d, m)
+		p.started(h, now, lane, slot)
 	}
 }
 
-// Report tells the policies what the host said to one slot of level 0. It returns
-// the pause that this has caused. One for the WholeGroup is left to the caller.
-func (h *Host) Report(now Time, r Report, m *SlotRecord) (paused time.Duration) {
-	// A quota that explains a rejection may have a short reset. A run of them must still back off.
-	spent := r.requests().given() && r.Remaining == 0 || r.costs().given() && r.CostRemaining < max(m.cost, 1)
-	if r.Outcome == Overloaded && r.Pause <= 0 && spent {
+// Report tells the policies how the host dealt with one request. It returns the length of
+// the pause that this causes. If that is for the WholeGroup, the caller must apply it.
+func (h *Host) Report(now Time, r Report, slot *SlotRecord) (paused time.Duration) {
+	requests, costs := r.requests(), r.costs()
+	// A spent quota explains a rejection, but its reset may be very short. So a run of
+	// such rejections must still back off.
+	requestsSpent := requests.given() && requests.remaining == 0
+	costsSpent := costs.given() && costs.remaining < max(slot.cost, 1)
+	if r.Outcome == Overloaded && r.Pause <= 0 && (requestsSpent || costsSpent) {
 		r.Pause, r.BackOff = firstPauseUnderQuota, true
 	}
-	m.reported, m.outcome, paused = true, r.Outcome, r.Pause
+	slot.reported, slot.outcome = true, r.Outcome
+	paused = r.Pause
 	if paused > 0 && r.BackOff {
-		paused = h.backOff(now, r.Feedback, m)
+		paused = h.backOff(now, r.Feedback, slot)
 	}
 	if paused > 0 && !r.WholeGroup {
 		h.Pause(now, paused)
 	}
-	if r.requests().given() {
+	if requests.given() {
 		attach[requestQuota](h)
 	}
-	if r.costs().given() {
+	if costs.given() {
 		attach[costQuota](h)
 	}
 	for _, p := range h.policies {
-		p.reported(h, now, r, m)
+		p.reported(h, now, r, slot)
 	}
 	return paused
 }
 
-// Finish tells the policies of a slot's end, which d already counts.
-func (h *Host) Finish(now Time, d LaneState, m *SlotRecord) {
+// Finish tells the policies that a slot has ended. lane.Running no longer includes it.
+func (h *Host) Finish(now Time, lane LaneState, slot *SlotRecord) {
 	for _, p := range h.policies {
-		p.finished(h, now, d, m)
+		p.finished(h, now, lane, slot)
 	}
 }
 
-// Resume ends the waits that the host asked for, or that were set for it.
+// Resume ends the host's pause, backoff and silence, forgets its quotas, and closes its
+// breaker. An interval and a learned cap still apply.
 func (h *Host) Resume() {
 	for _, p := range h.policies {
 		p.resumed()
@@ -146,7 +199,7 @@ func (h *Host) NextCheck(now Time) Time {
 	return first
 }
 
-// Pinned reports whether the host must be remembered even with nothing due.
+// Pinned reports whether the host must be remembered even if NextCheck returns Never.
 func (h *Host) Pinned() bool { return h.ownRule }
 
 // Reset makes a host that is not in use act as a new one would. It reports

@@ -2,7 +2,7 @@ package policy
 
 import "time"
 
-// A Topic is a kind of news.
+// A Topic is a kind of change in a host that is worth a line in the log.
 type Topic int
 
 // The topics.
@@ -15,50 +15,57 @@ const (
 	NumTopics // how many there are
 )
 
-// longWait is the least that is worth a line. A healthy client meets shorter ones.
-const longWait = 10 * time.Second
+// minLoggedWait is the shortest wait that is logged. A lower value would explain more
+// delays, but fill the log with the waits that a healthy client meets.
+const minLoggedWait = 10 * time.Second
 
-// A told remembers what a log has been told of a host. It holds nothing back.
-type told struct {
+// A noticeState remembers what was last logged about a host, so that each change is logged
+// once. It restricts nothing, and is a policy only to see the host's events.
+type noticeState struct {
 	noopPolicy
-	shutUntil Time
-	limit     int
-	down      bool
-	answered  bool // since it went down; a host can also just be forgotten
+	blockedUntil Time
+	limit        int
+	down         bool
+
+	// answered says that the host has answered since it went down. A breaker that has
+	// only expired or been resumed does not count as the host coming back.
+	answered bool
 }
 
-// Notices calls tell for each change since the last call that a log should have. d is
+// Notices calls notify for each change since the last call that is worth logging. lane is
 // the host's lane of requests.
-func (h *Host) Notices(now Time, d LaneState, tell func(Topic, Verdict)) {
+func (h *Host) Notices(now Time, lane LaneState, notify func(Topic, Verdict)) {
 	if len(h.policies) == 0 {
 		return
 	}
-	v, t := h.Allow(now, d), attach[told](h)
-	if v.shutUntil()-max(t.shutUntil, now) >= longWait {
-		t.shutUntil = v.shutUntil()
-		if v.SpentUntil-now >= longWait {
-			tell(QuotaSpent, v)
+	v := h.Allow(now, lane)
+	last := attach[noticeState](h)
+	if v.blockedUntil()-max(last.blockedUntil, now) >= minLoggedWait {
+		last.blockedUntil = v.blockedUntil()
+		if v.SpentUntil-now >= minLoggedWait {
+			notify(QuotaSpent, v)
 		} else {
-			tell(LongPause, v)
+			notify(LongPause, v)
 		}
 	}
 	switch {
-	case v.Down && !t.down:
-		t.answered = false
-		tell(WentDown, v)
-	case !v.Down && t.down && t.answered:
-		tell(CameBack, v)
+	case v.Down && !last.down:
+		last.answered = false
+		notify(WentDown, v)
+	case !v.Down && last.down && last.answered:
+		notify(CameBack, v)
 	}
-	if h.settings.MaxPerHost > 0 && t.limit > 0 && v.Limit != t.limit && d.Running > 0 {
-		tell(CapLearned, v)
+	capChanged := last.limit > 0 && v.Limit != last.limit
+	if h.settings.MaxPerHost > 0 && capChanged && lane.Running > 0 {
+		notify(CapLearned, v)
 	}
-	t.down, t.limit = v.Down, v.Limit
+	last.down, last.limit = v.Down, v.Limit
 }
 
-func (t *told) reported(_ *Host, _ Time, r Report, _ *SlotRecord) {
-	t.answered = t.answered || r.Outcome == Served || r.Outcome == Overloaded
+func (n *noticeState) restrict(_ *Host, _ Time, _ LaneState, v Verdict) Verdict { return v }
+
+func (n *noticeState) reported(_ *Host, _ Time, r Report, _ *SlotRecord) {
+	n.answered = n.answered || r.Outcome.answered()
 }
 
-func (t *told) restrict(_ *Host, _ Time, _ LaneState, v Verdict) Verdict { return v }
-func (t *told) nextCheck(*Host, Time) Time                               { return 0 }
-func (t *told) resumed()                                                 { t.shutUntil = 0 }
+func (n *noticeState) resumed() { n.blockedUntil = 0 }

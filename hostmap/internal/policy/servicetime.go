@@ -1,44 +1,28 @@
 package policy
 
-import "time"
+import "github.com/hostlimit/hostlimit/hostmap/internal/learn"
 
-// A serviceTime measures how long a host keeps its slots. It holds nothing back.
+// A serviceTime keeps a moving average (EWMA) of how long a host's slots are held, on each
+// level. It restricts nothing, and only adds its estimate to the verdict, from which the
+// scheduler works out a lane's backlog.
 type serviceTime struct {
 	noopPolicy
-	means byLevel[mean]
+	averages byLevel[learn.Average]
 }
 
-// byLevel has one value for each usual level, and one for all deeper ones.
-type byLevel[T any] [MaxCommonLevel + 2]T
-
-func (b *byLevel[T]) at(level int) *T { return &b[min(level, len(b)-1)] }
-
-// A mean is the plain mean of the first few values, and then a moving one.
-type mean struct {
-	value time.Duration
-	n     int
-}
-
-func (m *mean) add(d time.Duration) {
-	const span = 16
-	m.n = min(m.n+1, span)
-	m.value += (d - m.value) / time.Duration(m.n)
-}
-
-// restrict takes a host that has not been measured to be like the others.
-func (p *serviceTime) restrict(h *Host, _ Time, d LaneState, v Verdict) Verdict {
-	m := p.means.at(d.Level)
-	v.Measured = m.n > 0
+// restrict assumes that a host which has not been measured is like the others.
+func (p *serviceTime) restrict(h *Host, _ Time, lane LaneState, v Verdict) Verdict {
+	average := p.averages.at(lane.Level)
+	v.Measured = average.Known()
 	if !v.Measured {
-		m = h.settings.serviceTime.at(d.Level)
+		average = h.settings.serviceTime.at(lane.Level)
 	}
-	v.ServiceTime = m.value
+	v.ServiceTime = average.Value()
 	return v
 }
 
-func (p *serviceTime) finished(h *Host, now Time, d LaneState, m *SlotRecord) {
-	p.means.at(d.Level).add(now - m.at)
-	h.settings.serviceTime.at(d.Level).add(now - m.at)
+func (p *serviceTime) finished(h *Host, now Time, lane LaneState, slot *SlotRecord) {
+	held := now - slot.start
+	p.averages.at(lane.Level).Add(held)
+	h.settings.serviceTime.at(lane.Level).Add(held)
 }
-
-func (p *serviceTime) nextCheck(*Host, Time) Time { return 0 }

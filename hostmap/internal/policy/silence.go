@@ -2,9 +2,10 @@ package policy
 
 import "time"
 
-// A silence gives one slot to a host whose requests were failed for their silence, until
-// it answers. Otherwise its next waiters, which are the oldest, would take back every
-// slot that was freed, and stop the other hosts again.
+// A silence lowers a host's cap to one after its requests were failed for making no progress
+// during a standstill. It lasts until the host answers, or for a set time. Without it, the
+// host's next waiters, which are the oldest, would take back every slot that was freed, and
+// block the other hosts again.
 type silence struct {
 	noopPolicy
 	until Time
@@ -21,7 +22,7 @@ func (p *silence) restrict(_ *Host, now Time, _ LaneState, v Verdict) Verdict {
 }
 
 func (p *silence) reported(_ *Host, _ Time, r Report, _ *SlotRecord) {
-	if r.Outcome == Served || r.Outcome == Overloaded {
+	if r.Outcome.answered() {
 		p.until = 0
 	}
 }

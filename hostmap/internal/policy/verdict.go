@@ -1,42 +1,51 @@
 package policy
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
 // MaxCommonLevel is the deepest level that most programs use: requests, tasks,
 // and one nesting. What is kept for deeper ones is dropped as soon as it can be.
 const MaxCommonLevel = 2
 
-// A LaneState is what a policy is told of one lane.
+// byLevel has one value for each common level, and one that all deeper levels share.
+type byLevel[T any] [MaxCommonLevel + 2]T
+
+func (b *byLevel[T]) at(level int) *T { return &b[min(level, len(b)-1)] }
+
+// A LaneState describes a lane, and the start on it that is being decided or recorded.
 type LaneState struct {
-	Level   int
+	Level   int // 0 for requests, and higher for tasks
 	Running int
 	Waiting int
-	Cost    int // of the start in question; less than 1 counts as 1
-	Lent    int // of the running slots, those that the start in question may borrow
+	Cost    int // of the start; less than 1 means that none was given
+	Lent    int // how many of the running slots the start may borrow
 }
 
-// RoomUnder returns how many more a cap lets start. Loans can at most double it.
-func (d LaneState) RoomUnder(limit int) int { return limit - d.Running + min(d.Lent, limit) }
+// RoomUnder returns how many more may start under a cap of limit. Borrowed slots can at
+// most double the cap.
+func (l LaneState) RoomUnder(limit int) int { return limit - l.Running + min(l.Lent, limit) }
 
 // A Verdict is what a host allows one lane.
 type Verdict struct {
 	Limit         int   // the host's cap
-	Starts        int   // how many more may start, time permitting
-	NotBefore     Time  // no start before this
+	Starts        int   // how many more may start, once NotBefore has come
+	NotBefore     Time  // nothing may start before this
 	Refuse        error // if not nil, why the work must be refused
-	DependsOnCost bool  // another cost would get another verdict
+	DependsOnCost bool  // another cost might get another verdict
 	Status
 
-	// QueuePosition says which waiter starts next: 0 for the best, and otherwise a share
-	// of the way from the oldest to the newest.
+	// QueuePosition says which waiter starts next. Zero means the first in the usual order.
+	// Any other value is a fraction of the way from the oldest waiter to the newest.
 	QueuePosition float64
 
-	// These are set only under MeasureHolding.
-	ServiceTime time.Duration // how long a slot is likely to be kept
-	Measured    bool          // that comes from this lane's own slots
+	// These are set only under Config.MeasureServiceTime.
+	ServiceTime time.Duration // how long a slot is likely to be held
+	Measured    bool          // ServiceTime comes from this host's slots, not from all hosts'
 }
 
-// Room returns how many may start at once.
+// Room returns how many may start now.
 func (v Verdict) Room(now Time) int {
 	if v.NotBefore > now {
 		return 0
@@ -44,7 +53,34 @@ func (v Verdict) Room(now Time) int {
 	return v.Starts
 }
 
-// Status is what a host's policies show to the user.
+// waitUntil allows no start before t. A policy blocks work only through this and
+// allowOnly, so every wait has a reason.
+func (v *Verdict) waitUntil(now Time, r Reason, t Time) {
+	if t > now {
+		v.NotBefore = max(v.NotBefore, t)
+		v.noteWait(Wait{r, t})
+	}
+}
+
+// allowOnly allows at most n more starts. If that is none, w says why.
+func (v *Verdict) allowOnly(n int, w Wait) {
+	v.Starts = min(v.Starts, n)
+	if n <= 0 {
+		v.noteWait(w)
+	}
+}
+
+// noteWait keeps the longer of w and the verdict's wait. The higher Reason wins a tie, so
+// that the result does not depend on which policy was attached first.
+func (v *Verdict) noteWait(w Wait) {
+	if w.Reason > v.Reason {
+		v.Wait = w.Longer(v.Wait)
+	} else {
+		v.Wait = v.Longer(w)
+	}
+}
+
+// Status is the part of a verdict that is shown to the user.
 type Status struct {
 	Wait
 	PausedUntil Time // zero unless the host is paused
@@ -53,9 +89,10 @@ type Status struct {
 	Interval    time.Duration // the one that is set, or a longer gap that was learned
 }
 
-func (s Status) shutUntil() Time { return max(s.PausedUntil, s.SpentUntil) }
+// blockedUntil returns when both the pause and the wait for a spent quota will be over.
+func (s Status) blockedUntil() Time { return max(s.PausedUntil, s.SpentUntil) }
 
-// Condition names what keeps the host shut, or is "".
+// Condition names the state that blocks all of the host's work, or returns "".
 func (s Status) Condition() string {
 	switch {
 	case s.Down:
@@ -67,3 +104,51 @@ func (s Status) Condition() string {
 	}
 	return ""
 }
+
+// A Reason says why work waits.
+type Reason int
+
+// The reasons. A Host never gives GlobalFull, HeldByGroup or HeldByFleet, which come
+// from the packages that use it.
+const (
+	NoReason Reason = iota
+	HostFull
+	GlobalFull
+	Paced
+	Paused
+	OutOfQuota
+	HostDown
+	HeldByGroup
+	HeldByFleet
+)
+
+// A Wait says why work waits, and until when. Until is zero if that is not known.
+type Wait struct {
+	Reason Reason
+	Until  Time
+}
+
+// Longer returns other if w is no wait or other is known to last longer, and otherwise w.
+func (w Wait) Longer(other Wait) Wait {
+	if w.Reason == NoReason || other.Until > w.Until {
+		return other
+	}
+	return w
+}
+
+var (
+	// ErrNotAdmitted matches every refusal.
+	ErrNotAdmitted = errors.New("hostmap: not admitted")
+
+	// ErrHostDown is the cause of refusals under GiveUpAfter.
+	ErrHostDown error = Cause("no request has reached the host for longer than GiveUpAfter")
+
+	// errLongWait is the cause of refusals under MaxPause.
+	errLongWait error = Cause("the wait would be longer than MaxPause")
+)
+
+// A Cause is an error that says why work was refused. It also matches ErrNotAdmitted.
+type Cause string
+
+func (c Cause) Error() string { return string(c) }
+func (Cause) Unwrap() error   { return ErrNotAdmitted }

@@ -1,11 +1,11 @@
-package policy
+package learn
 
 import (
 	"testing"
 	"time"
 )
 
-func TestLadderSteps(t *testing.T) {
+func TestSearchSteps(t *testing.T) {
 	const ceiling, latency = 64, 100 * time.Millisecond
 	type step struct {
 		rejections, successes int
@@ -16,8 +16,8 @@ func TestLadderSteps(t *testing.T) {
 		first int
 		steps []step
 	}{
-		"nothing rejected, nothing held back": {4, []step{{successes: 1000, limit: ceiling}}},
-		"after a rejection, a paced rung is tried, and quickly climbed": {4, []step{
+		"nothing rejected, nothing limited": {4, []step{{successes: 1000, limit: ceiling}}},
+		"after a rejection, a paced setting is tried, and quickly climbed": {4, []step{
 			{rejections: 1, limit: 3}, {successes: 70, limit: 3},
 			{successes: 10, limit: 5, gap: 33 * time.Millisecond}, {successes: 700, limit: ceiling},
 		}},
@@ -39,19 +39,19 @@ func TestLadderSteps(t *testing.T) {
 			{rejections: 1000, limit: 1, gap: 1423 * time.Millisecond}, {successes: 1, limit: 1}, {successes: 15, limit: 16}, {successes: 70, limit: 19},
 		}},
 	} {
-		var d ladder
+		var got search
 		limit := c.first
 		for i, s := range c.steps {
 			for range s.rejections {
-				d.measure(limit, latency)
-				d.rejected(0, false)
-				limit = d.limit(ceiling)
+				got.calibrate(limit, latency)
+				got.decrease(0, false)
+				limit = got.limit(ceiling)
 			}
 			for range s.successes {
-				d.served(0, ceiling, latency)
+				got.succeeded(0, ceiling, latency)
 			}
-			if limit = d.limit(ceiling); limit != s.limit || d.gap().Round(time.Millisecond) != s.gap {
-				t.Errorf("%s, step %d: a cap of %d and a gap of %v, want %+v", name, i, limit, d.gap(), s)
+			if limit = got.limit(ceiling); limit != s.limit || got.gap().Round(time.Millisecond) != s.gap {
+				t.Errorf("%s, step %d: a cap of %d and a gap of %v, want %+v", name, i, limit, got.gap(), s)
 			}
 		}
 	}

@@ -1,4 +1,4 @@
-package policy
+package learn
 
 import (
 	"slices"
@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-func TestProbeSteps(t *testing.T) {
+func TestLatencyControllerSteps(t *testing.T) {
 	for name, c := range map[string]struct {
 		latency func(load, move int) int
 		caps    []int
@@ -24,13 +24,13 @@ func TestProbeSteps(t *testing.T) {
 			func(_, move int) int { return 1 + 2*min(move/4, 1) }, []int{4, 5, 7, 9, 12, 9, 12, 16, 20},
 		},
 	} {
-		var p probe
+		var lc latencyController
 		caps := []int{4}
 		for answers := 0; len(caps) < len(c.caps) && answers < 1e5; answers++ {
 			limit := caps[len(caps)-1]
-			p.served(time.Duration(c.latency(limit, len(caps)-1))*time.Millisecond, limit, bounds{limit, 20, 20, true})
-			if p.limit > 0 && min(p.limit, 20) != limit {
-				caps = append(caps, min(p.limit, 20))
+			lc.sample(time.Duration(c.latency(limit, len(caps)-1))*time.Millisecond, limit, capState{limit, 20, 20, true})
+			if lc.limit > 0 && min(lc.limit, 20) != limit {
+				caps = append(caps, min(lc.limit, 20))
 			}
 		}
 		if !slices.Equal(caps, c.caps) {
