@@ -1,5 +1,5 @@
-// Package heap is a priority queue whose members know their own places, so
-// that one can be moved or removed without a search. With container/heap, each
+// Package heap is a priority queue whose members know their own positions, so that one can
+// be moved or removed without a search. It does not use container/heap, where each
 // comparison on the hot path would be an interface call.
 package heap
 
@@ -20,26 +20,27 @@ func (a *Rank) Before(b *Rank) bool {
 	return a.Seq < b.Seq
 }
 
-// A Node is embedded in the thing that a heap orders.
+// A Node is a field of the value that it queues. It can be in one heap at a time.
 type Node[T any] struct {
-	Value T   // that thing
+	Value T   // the value that contains the node; set by the caller
 	pos   int // index in the heap plus one; zero while outside
 }
 
 // InHeap reports whether n is in a heap.
 func (n *Node[T]) InHeap() bool { return n.pos != 0 }
 
-// A Entry keeps the rank in the heap's own memory, so that comparing follows no
-// pointer.
+// An Entry is one element of a Heap. The rank is stored here and not in the node, so that
+// a comparison follows no pointer.
 type Entry[T any] struct {
 	Rank Rank
 	*Node[T]
 }
 
-// A Heap keeps its best node at index 0.
+// A Heap is a binary heap that keeps its best entry at index 0. The zero value is an empty
+// heap.
 type Heap[T any] []Entry[T]
 
-// Set inserts n with rank r, or moves it there.
+// Set inserts n with rank r, or changes its rank if it is in the heap already.
 func (h *Heap[T]) Set(n *Node[T], r Rank) {
 	if n.pos == 0 {
 		*h = append(*h, Entry[T]{})
@@ -50,7 +51,8 @@ func (h *Heap[T]) Set(n *Node[T], r Rank) {
 	h.sift(Entry[T]{r, n}, n.pos-1)
 }
 
-// MoveTo has the heap use space, an empty one, if that has more room.
+// MoveTo copies the heap into space, which must be empty, if that has the greater
+// capacity. It lets a caller allocate a large heap before it takes a lock.
 func (h *Heap[T]) MoveTo(space Heap[T]) {
 	if cap(space) > cap(*h) {
 		*h = append(space, *h...)
@@ -60,8 +62,7 @@ func (h *Heap[T]) MoveTo(space Heap[T]) {
 // RankOf returns the rank of a node that is in the heap.
 func (h Heap[T]) RankOf(n *Node[T]) Rank { return h[n.pos-1].Rank }
 
-// Remove takes n out, if it is in. A heap that has shrunk a lot gives its
-// memory back.
+// Remove takes n out of the heap. It does nothing if n is in no heap.
 func (h *Heap[T]) Remove(n *Node[T]) {
 	if n.pos == 0 {
 		return
@@ -74,15 +75,17 @@ func (h *Heap[T]) Remove(n *Node[T]) {
 		s.sift(last, n.pos-1)
 	}
 	n.pos = 0
+	// Give memory back once the heap has shrunk a lot. The removals since it was full
+	// pay for the copy, and a small heap is not worth copying.
 	if cap(s) > 64 && len(s) < cap(s)/8 {
 		s = append(make(Heap[T], 0, 2*len(s)), s...)
 	}
 	*h = s
 }
 
-// sift moves the hole at i up or down until c fits there.
-func (h Heap[T]) sift(c Entry[T], i int) {
-	for i > 0 && c.Rank.Before(&h[(i-1)/2].Rank) {
+// sift treats index i as a hole, moves it up or down until e fits there, and stores e.
+func (h Heap[T]) sift(e Entry[T], i int) {
+	for i > 0 && e.Rank.Before(&h[(i-1)/2].Rank) {
 		h.put(h[(i-1)/2], i)
 		i = (i - 1) / 2
 	}
@@ -90,15 +93,16 @@ func (h Heap[T]) sift(c Entry[T], i int) {
 		if child+1 < len(h) && h[child+1].Rank.Before(&h[child].Rank) {
 			child++
 		}
-		if !h[child].Rank.Before(&c.Rank) {
+		if !h[child].Rank.Before(&e.Rank) {
 			break
 		}
 		h.put(h[child], i)
 		i = child
 	}
-	h.put(c, i)
+	h.put(e, i)
 }
 
-func (h Heap[T]) put(c Entry[T], i int) {
-	h[i], c.pos = c, i+1
+func (h Heap[T]) put(e Entry[T], i int) {
+	h[i] = e
+	e.pos = i + 1
 }
