@@ -5,113 +5,128 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
 )
 
-// The bounds of a level's window: how many leases one batch asks for.
+// These bound how many leases one batch asks for on a level. A larger batch gets past more
+// hosts that are full in one round trip. A smaller one takes less time to preview under
+// the limiter's lock, to send, and for the coordinator to go through.
 const (
-	firstWindow = 32
-	leastWindow = 4
-	maxWindow   = 1024
+	initialBatchSize = 32
+	minBatchSize     = 4 // not applied after a denial for the whole level
+	maxBatchSize     = 1024
 )
 
-// A Batch is the requests of one round trip. Each must get Take or Deny, in order, and
-// then the batch must get End.
+// A Batch is the requests of one round trip to the coordinator. The caller must pass each
+// request's reply to Take or Deny, in sequence, and then pass the batch to End.
 type Batch struct {
 	Requests []Request
-	Room     map[int]int // the most to grant on each level
+	Room     map[int]int // the most leases to grant on each level
 
-	asks   []*ask // of each request; a lane's requests share one
-	levels map[int]*batchLevel
+	attempts []*attempt // parallel to Requests; a lane's requests share one
+	levels   map[int]*batchLevel
 }
 
+// A batchLevel is one level's part in a batch.
 type batchLevel struct {
-	asks               []*ask
+	attempts           []*attempt // one for each lane
 	requested, granted int
-	cut                bool // the window left out some that were ready
-	closed             bool // a denial has held for the whole level
+	truncated          bool // the batch size left out some work that was ready
+	denied             bool // a denial has covered the whole level
 }
 
-// Next returns the next batch to send, or nil. If one is needed anyway, it may be empty.
+// Next returns the next batch to send, or nil. If needed is true, the caller has other
+// reasons for a round trip, and gets an empty batch if there is nothing to ask for.
 //
-// One batch is open at a time. It asks for more leases than there is room for, in the
-// order in which they would be used, and the coordinator stops when the room is filled.
-// So hosts that are shut in the fleet are passed over in bulk.
+// Only one batch is open at a time. It asks for more leases than there is room for, in the
+// order in which they would be used, and the coordinator stops when the room is filled. So
+// one round trip can pass over many hosts that the fleet has no room for.
 func (f *Fleet) Next(needed bool) *Batch {
 	var b *Batch
 	for l := f.sched.Next(); l != nil; l = f.sched.Next() {
 		level, lv := l.Level(), f.level(l.Level())
-		// If a batch is open, its End will have the level looked at again.
-		if !f.open && !f.shut(lv) && (b == nil || b.levels[level] == nil) {
-			// Each slot that was freed here is one that the fleet is likely to have.
-			turns, cut := f.sched.Preview(level, min(lv.window+int(min(lv.freed-lv.freedAtBatch, maxWindow)), maxWindow))
-			b, lv.freedAtBatch = f.add(b, turns, cut), lv.freed
+		// If a batch is open, End will mark the level dirty again, so it is safe to skip.
+		if !f.batchOpen && !f.levelBlocked(lv) && (b == nil || b.levels[level] == nil) {
+			// For each slot that this process has freed, a lease is likely to be available.
+			freed := int(min(lv.freed-lv.freedAtBatch, maxBatchSize))
+			starts, truncated := f.sched.Preview(level, min(lv.batchSize+freed, maxBatchSize))
+			b = f.add(b, starts, truncated)
+			lv.freedAtBatch = lv.freed
 		}
 		f.sched.SkipLevel()
 	}
-	if b == nil && needed && !f.open {
+	if b == nil && needed && !f.batchOpen {
 		b = newBatch()
 	}
-	f.open = f.open || b != nil
+	f.batchOpen = f.batchOpen || b != nil
 	return b
 }
 
-// Truncated reports whether the window left out some of a level's ready work.
-func (b *Batch) Truncated(level int) bool { return b.levels[level].cut }
+// Truncated reports whether the batch size left out some of a level's ready work.
+func (b *Batch) Truncated(level int) bool { return b.levels[level].truncated }
 
 func newBatch() *Batch {
 	return &Batch{Room: map[int]int{}, levels: map[int]*batchLevel{}}
 }
 
-// add adds the turns of one level, of which there is at least one, to b or to a new batch.
-func (f *Fleet) add(b *Batch, turns []sched.PlannedStart, cut bool) *Batch {
+// add adds one level's planned starts to b, or to a new batch if b is nil, and returns
+// that batch. starts must not be empty.
+func (f *Fleet) add(b *Batch, starts []sched.PlannedStart, truncated bool) *Batch {
 	if b == nil {
 		b = newBatch()
 	}
-	level, bl := turns[0].Lane.Level(), &batchLevel{requested: len(turns), cut: cut}
-	b.Room[level], b.levels[level] = f.sched.LevelRoomFor(turns[0].Lane), bl
-	for _, turn := range turns {
-		a := f.asks[turn.Lane]
+	first := starts[0].Lane
+	bl := &batchLevel{requested: len(starts), truncated: truncated}
+	b.levels[first.Level()] = bl
+	b.Room[first.Level()] = f.sched.LevelRoomFor(first)
+	for _, start := range starts {
+		a := f.attempts[start.Lane]
 		if a == nil {
-			a = f.begin(turn.Lane)
-			bl.asks = append(bl.asks, a)
+			a = f.beginAttempt(start.Lane)
+			bl.attempts = append(bl.attempts, a)
 		}
 		r := a.Request
-		r.Cost = turn.Cost
-		b.Requests, b.asks = append(b.Requests, r), append(b.asks, a)
+		r.Cost = start.Cost
+		b.Requests = append(b.Requests, r)
+		b.attempts = append(b.attempts, a)
 	}
 	return b
 }
 
-// Take is for a request that got a lease. It returns the lane whose best item the
-// caller should now start, or nil if nobody can use the lease.
+// Take records that request i got a lease. It returns the lane whose best item the caller
+// should now start, or nil if nobody can use the lease.
 //
-// Since it was asked for, the waiters may have left, a pause, a rule or a lower cap may
-// have closed the lane, or an item may have come first that costs more than was paid.
+// The reply races with local events. During the round trip the waiters may have left, or a
+// pause, a rule or a lower cap may have blocked the lane. Or an item may have moved to the
+// front that costs more tokens than the request paid for.
 func (f *Fleet) Take(b *Batch, i int) *sched.Lane {
-	l, r := b.asks[i].lane, b.Requests[i]
+	l, r := b.attempts[i].lane, b.Requests[i]
 	b.levels[r.Level].granted++
-	if l.Waiting == 0 || f.sched.Room(l) == 0 || r.Interval > 0 && l.NextCost() > max(r.Cost, 1) {
+	underpaid := r.Interval > 0 && l.NextCost() > max(r.Cost, 1)
+	if l.Waiting == 0 || f.sched.Room(l) == 0 || underpaid {
 		return nil
 	}
 	return l
 }
 
-// Deny is for a request that got none. It reports whether d is an answer: those
-// that come after the room was filled, or after another no, were never tried.
-func (f *Fleet) Deny(b *Batch, i int, d Denial) (answered bool) {
-	a := b.asks[i]
+// Deny records that request i got no lease, and reports whether the coordinator really
+// tried it. It does not try the requests that come after the level's room is filled, or
+// after a denial for the same lane or the whole level. For those, d is ignored.
+func (f *Fleet) Deny(b *Batch, i int, d Denial) (tried bool) {
+	a := b.attempts[i]
 	bl := b.levels[a.Level]
-	if a.denial != nil || bl.closed || bl.granted >= b.Room[a.Level] {
+	if a.denial != nil || bl.denied || bl.granted >= b.Room[a.Level] {
 		return false
 	}
-	a.denial, bl.closed = &d, d.forLevel()
-	if d.Paused > 0 && !a.outdated { // A Resume may have overtaken an outdated answer.
+	a.denial = &d
+	bl.denied = d.coversLevel()
+	// If the attempt is outdated, a Resume may have ended the pause during the round trip.
+	if d.Paused > 0 && !a.outdated {
 		f.adoptPause(a, d)
 	}
 	return true
 }
 
-// adoptPause makes a pause of the fleet one of this process, which can then show it and
-// refuse work for it.
-func (f *Fleet) adoptPause(a *ask, d Denial) {
+// adoptPause copies a pause that the coordinator reported into the local scheduler, so
+// that this process can show it in its statistics and refuse work because of it.
+func (f *Fleet) adoptPause(a *attempt, d Denial) {
 	t := sched.Target{Name: a.Key}
 	if d.GroupFull && a.Group != "" {
 		t = sched.Target{Name: a.Group, IsGroup: true}
@@ -119,37 +134,42 @@ func (f *Fleet) adoptPause(a *ask, d Denial) {
 	f.sched.Change(t, func(h *policy.Host, now policy.Time) { h.Pause(now, d.Paused) })
 }
 
-// End ends a batch's asks. It returns the denial of each level on which an outage
-// has now lasted for its MaxWait.
+// End closes a batch. It parks what was denied, lets the other lanes be asked for again,
+// and sizes each level's next batch. It returns the denial of each level on which an
+// outage has now lasted for its MaxWait.
 func (f *Fleet) End(b *Batch) (overdue map[int]Denial) {
-	f.open = false
+	f.batchOpen = false
 	overdue = map[int]Denial{}
 	for level, bl := range b.levels {
 		lv := f.levels[level]
 		switch {
-		case bl.closed:
-			lv.window = bl.granted + 1
-		case b.Truncated(level) && bl.granted < b.Room[level]:
-			lv.window = 4 * bl.requested
+		case bl.denied: // The fleet is full or unreachable, so a large batch would be wasted.
+			lv.batchSize = bl.granted + 1
+		case bl.truncated && bl.granted < b.Room[level]: // Lanes further back could use the room.
+			lv.batchSize = 4 * bl.requested
 		default:
-			lv.window = max(2*bl.granted, leastWindow)
+			lv.batchSize = max(2*bl.granted, minBatchSize)
 		}
 		if bl.granted > 0 {
-			lv.full, f.outage = lv.parking.alarm.InHeap(), outage{}
+			lv.full = lv.parking.inForce()
+			f.outage = outage{}
 		}
-		atOnce := 0
-		if b.Truncated(level) {
-			atOnce = len(bl.asks)
+		sharers := 0
+		if bl.truncated {
+			sharers = len(bl.attempts)
 		}
-		for _, a := range bl.asks {
-			delete(f.asks, a.lane)
+		for _, a := range bl.attempts {
+			delete(f.attempts, a.lane)
 			if a.denial == nil {
-				f.reopen(a.lane)
-			} else if f.deny(a, atOnce) {
+				f.clearDenial(a.lane)
+				continue
+			}
+			outageTooLong := f.applyDenial(a, sharers)
+			if outageTooLong {
 				overdue[level] = *a.denial
 			}
 		}
-		f.levelLeft(level)
+		f.unparkLevelIfEmpty(level)
 	}
 	clear(f.groupsFreed)
 	for level := range f.levels {

@@ -1,5 +1,6 @@
-// Package journal decides what a limiter logs. A Journal has no lock, clock or
-// goroutine: its owner takes its lines away to write them.
+// Package journal decides what a limiter logs, and limits the rate of each topic. A
+// Journal has no lock, clock or goroutine. It only collects lines, which its owner takes
+// and writes outside the lock.
 package journal
 
 import (
@@ -9,33 +10,38 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
 )
 
-// These topics are about slots. The others are a host's.
+// These topics are about slots. They follow those of package policy, which are about hosts.
 const (
-	stuck = policy.NumTopics + iota
-	lent
-	topics // how many there are
+	topicStuck = policy.NumTopics + iota
+	topicLent
+	numTopics
 )
 
 const (
-	perSecond = 3  // lines on one topic; the rest are counted
-	maxLines  = 64 // that wait for a slow handler
+	// linesPerSecond limits each topic. Further lines are only counted, which loses their
+	// detail, but keeps an outage of thousands of hosts from flooding the log.
+	linesPerSecond = 3
+	// maxLines bounds the lines that wait to be written. More would ride out a slower
+	// handler, and use more memory when it is stuck.
+	maxLines = 64
 )
 
-// A Journal holds the lines that are yet to be written.
+// A Journal collects the lines that are yet to be written.
 type Journal struct {
 	sched   *sched.Scheduler
 	lines   []Line
-	topics  [topics]topic
-	writing bool // from when WantsWriter says so, until Take returns nothing
+	windows [numTopics]window
+	writing bool // from when WantsWriter returns true until Take returns no lines
 }
 
-// A topic counts the lines of the second that ends at until.
-type topic struct {
+// A window counts one topic's lines in the second that ends at until. If it has dropped
+// any, it lasts until FireAlarms has logged their number.
+type window struct {
 	until         policy.Time
-	kept, leftOut int
+	kept, dropped int
 }
 
-// New returns a journal that listens to s.
+// New returns a journal that logs the notices of s.
 func New(s *sched.Scheduler) *Journal {
 	j := &Journal{sched: s}
 	s.OnNotice(func(n sched.Notice) { j.addOrCount(Line{Notice: n}) })
@@ -45,65 +51,65 @@ func New(s *sched.Scheduler) *Journal {
 // AddStuck adds a line for slots that have been held for long while work waits. It
 // reports false if there is no room for the line.
 func (j *Journal) AddStuck(s *Slots) bool {
-	return j.add(Line{Notice: sched.Notice{Topic: stuck}, slots: s})
+	return j.add(Line{Notice: sched.Notice{Topic: topicStuck}, slots: s})
 }
 
 // AddLent adds a line for slots that have just been lent.
-func (j *Journal) AddLent(s *Slots) { j.addOrCount(Line{Notice: sched.Notice{Topic: lent}, slots: s}) }
+func (j *Journal) AddLent(s *Slots) {
+	j.addOrCount(Line{Notice: sched.Notice{Topic: topicLent}, slots: s})
+}
 
+// addOrCount adds a line, or counts it as dropped if there is no room for it.
 func (j *Journal) addOrCount(l Line) {
 	if !j.add(l) {
-		j.topics[l.Topic].leftOut++
+		j.windows[l.Topic].dropped++
 	}
 }
 
-// add reports false if there is no room for the line.
+// add stamps a line with the time and queues it. It reports false if the topic's rate or
+// maxLines leaves no room for it.
 func (j *Journal) add(l Line) bool {
 	l.at = j.sched.Now()
-	t := &j.topics[l.Topic]
-	if l.at >= t.until && t.leftOut == 0 {
-		*t = topic{until: policy.After(l.at, time.Second)}
+	w := &j.windows[l.Topic]
+	if l.at >= w.until && w.dropped == 0 {
+		*w = window{until: policy.After(l.at, time.Second)}
 	}
-	if t.kept == perSecond || len(j.lines) >= maxLines {
+	if w.kept == linesPerSecond || len(j.lines) >= maxLines {
 		return false
 	}
-	t.kept++
+	w.kept++
 	j.lines = append(j.lines, l)
 	return true
 }
 
-// countsDue returns when a count of the lines that were left out must be written.
-func (j *Journal) countsDue() policy.Time {
+// NextAlarm returns the first time at which FireAlarms has work to do, or Never.
+func (j *Journal) NextAlarm() policy.Time {
 	first := policy.Never
-	for _, t := range j.topics {
-		if t.leftOut > 0 {
-			first = min(first, t.until)
+	if len(j.lines) >= maxLines {
+		// There is no room for a summary. The owner asks again after the writer's next Take.
+		return first
+	}
+	for _, w := range j.windows {
+		if w.dropped > 0 {
+			first = min(first, w.until)
 		}
 	}
 	return first
 }
 
-// NextAlarm returns the first time at which Ring has work to do, or Never.
-func (j *Journal) NextAlarm() policy.Time {
-	if len(j.lines) >= maxLines { // the writer's Take will bring the counts back
-		return policy.Never
-	}
-	return j.countsDue()
-}
-
-// FireAlarms adds the lines that time has brought.
+// FireAlarms adds a summary line for each window that has ended with lines dropped.
 func (j *Journal) FireAlarms() {
 	now := j.sched.Now()
-	for i, t := range j.topics {
-		if t.leftOut > 0 && t.until <= now && len(j.lines) < maxLines {
-			j.lines = append(j.lines, Line{Notice: sched.Notice{Topic: policy.Topic(i)}, at: now, leftOut: t.leftOut})
-			j.topics[i] = topic{}
+	for i, w := range j.windows {
+		if w.dropped > 0 && w.until <= now && len(j.lines) < maxLines {
+			j.lines = append(j.lines, Line{Notice: sched.Notice{Topic: policy.Topic(i)}, at: now, dropped: w.dropped})
+			j.windows[i] = window{}
 		}
 	}
 }
 
-// WantsWriter reports whether the caller must start a goroutine that calls Take.
-// There is one at a time, which keeps the lines in order.
+// WantsWriter reports whether the caller must start a goroutine that calls Take. There is
+// only one such writer at a time, so that lines are written in sequence.
 func (j *Journal) WantsWriter() bool {
 	wanted := len(j.lines) > 0 && !j.writing
 	j.writing = j.writing || wanted

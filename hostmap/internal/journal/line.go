@@ -15,51 +15,54 @@ type Line struct {
 	sched.Notice
 	at      policy.Time
 	slots   *Slots // for the topics that are about slots
-	leftOut int    // if positive, the line stands for so many others
+	dropped int    // if positive, the line is a summary of so many dropped lines
 }
 
 // Slots describes the slots of one cap, and names the code that took one of them.
 type Slots struct {
-	Tasks    bool
+	Tasks    bool // the slots are those of tasks, and not of requests
 	Hosts    []string
 	Count    int
-	Held     time.Duration // by the slot that Origin took
+	Held     time.Duration // how long the slot taken at CallSite has been held
 	CallSite *CallSite
 }
 
-var wording = [topics]struct {
-	level        slog.Level
-	one, several string
+// wording has each topic's log level and message, and the summary for its dropped lines.
+// topicStuck needs no summary, since a line that has no room is offered again later.
+var wording = [numTopics]struct {
+	level            slog.Level
+	message, summary string
 }{
 	policy.LongPause:  {slog.LevelInfo, "paused, so nothing starts for it", "more pauses"},
 	policy.QuotaSpent: {slog.LevelInfo, "the host's quota is spent", "more hosts have spent their quotas"},
 	policy.WentDown:   {slog.LevelWarn, "the host is down, and one request at a time will try it", "more hosts are down"},
 	policy.CameBack:   {slog.LevelInfo, "the host is back", "more hosts are back"},
 	policy.CapLearned: {slog.LevelDebug, "learned a new cap for the host", "more caps were learned"},
-	lent: {
+	topicLent: {
 		level:   slog.LevelWarn,
-		one:     "requests waited a second for slots whose callers are idle, and now borrow them; look for a body that is held open while another request is sent",
-		several: "more slots were lent",
+		message: "requests waited a second for slots whose callers are idle, and now borrow them; look for a body that is held open while another request is sent",
+		summary: "more slots were lent",
 	},
-	stuck: {
-		level: slog.LevelWarn,
-		one:   "requests wait behind slots that have been held for long; if those are not long downloads, look for an unclosed response body",
+	topicStuck: {
+		level:   slog.LevelWarn,
+		message: "requests wait behind slots that have been held for long; if those are not long downloads, look for an unclosed response body",
 	},
 }
 
-// Write runs the logger's handler. The line's times count from epoch.
+// Write logs the line. It runs the user's handler, so the caller must not hold the
+// limiter's lock. epoch is the wall-clock time at which the scheduler's time was zero.
 func (l Line) Write(logger *slog.Logger, epoch time.Time) {
 	ctx, w := context.Background(), wording[l.Topic]
 	if !logger.Enabled(ctx, w.level) {
 		return
 	}
-	text, attrs := w.one, []slog.Attr{slog.String("host", l.Name)}
+	text, attrs := w.message, []slog.Attr{slog.String("host", l.Name)}
 	if l.IsGroup {
 		attrs[0].Key = "group"
 	}
 	switch {
-	case l.leftOut > 0:
-		text, attrs = w.several, []slog.Attr{slog.Int("count", l.leftOut)}
+	case l.dropped > 0:
+		text, attrs = w.summary, []slog.Attr{slog.Int("count", l.dropped)}
 	case l.slots != nil:
 		attrs = l.slots.attrs()
 		if l.slots.Tasks {
@@ -68,7 +71,8 @@ func (l Line) Write(logger *slog.Logger, epoch time.Time) {
 	case l.Topic == policy.CapLearned:
 		attrs = append(attrs, slog.Int("cap", l.Limit))
 	case l.Topic == policy.LongPause, l.Topic == policy.QuotaSpent:
-		attrs = append(attrs, slog.Time("until", epoch.Add(l.Until).Round(0)), slog.Duration("for", (l.Until-l.at).Round(time.Second)))
+		until := epoch.Add(l.Until).Round(0) // Round(0) strips the monotonic reading.
+		attrs = append(attrs, slog.Time("until", until), slog.Duration("for", (l.Until-l.at).Round(time.Second)))
 		if l.AskedWait > 0 {
 			attrs = append(attrs, slog.Duration("server_asked_for", l.AskedWait.Round(time.Second)))
 		}

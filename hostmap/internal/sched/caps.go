@@ -6,18 +6,24 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 )
 
-// A Cap stands for the slots that one limit counts: those of a key or a group on one
+// A Cap identifies the slots that one limit counts: those of a key or a group on one
 // level, or all of a level's. It is comparable.
 type Cap struct {
 	Level int
 	Lane  *Lane // nil for the whole level
 }
 
-// Caps yields the caps that count the work of a lane which has some, narrowest first.
+// Caps yields the caps that count the lane's work, narrowest first: its key's, its group's
+// if it has one, and its level's. The lane must have work.
 func (l *Lane) Caps() iter.Seq[Cap] {
 	return func(yield func(Cap) bool) {
 		level, gl := l.Level(), l.Group()
-		_ = yield(Cap{level, l}) && (gl == nil || yield(Cap{level, gl})) && yield(Cap{Level: level})
+		if !yield(Cap{level, l}) {
+			return
+		}
+		if gl == nil || yield(Cap{level, gl}) {
+			yield(Cap{Level: level})
+		}
 	}
 }
 
@@ -27,13 +33,14 @@ func (s *Scheduler) Blocks(c Cap) bool {
 		lv := s.levels[c.Level]
 		return len(lv.ready) > 0 && s.LevelRoom(c.Level) <= 0
 	}
-	d := c.Lane.describe(c.Lane.NextCost())
-	d.Lent = 0
-	w := s.verdictAt(c.Lane.host, s.now, d).Wait
-	return c.Lane.wantsTurn() && w.Reason != policy.NoReason && w.Until == 0
+	state := c.Lane.state(c.Lane.NextCost())
+	state.Lent = 0 // A cap that only a borrower can pass is still full.
+	w := s.verdictAt(c.Lane.host, s.now, state).Wait
+	return c.Lane.hasCandidate() && w.Reason != policy.NoReason && w.Until == 0
 }
 
-// WaitsForTime reports whether the lane, which may be nil, waits for a time to come.
+// WaitsForTime reports whether the lane's next start is delayed until a known time. It is
+// false for a nil lane.
 func (s *Scheduler) WaitsForTime(l *Lane) bool {
 	return l != nil && s.verdict(l, l.NextCost()).Until > 0
 }

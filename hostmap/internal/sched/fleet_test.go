@@ -12,7 +12,7 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
 )
 
-// A batch is an open one, and how the model stood when it was made.
+// A batch is the open batch, and how the model stood when it was made.
 type batch struct {
 	*fleet.Batch
 	at     policy.Time
@@ -25,12 +25,12 @@ func (m *model) outdate(p place) {
 	m.outdated[p] = true
 }
 
-// ask opens the batch that is due, if there is one, and checks it against the scan.
-func (x *script) ask() {
-	m, ringing := x.m, x.overdue()
+// openBatch opens the batch that is due, if there is one, and checks it against the scan.
+func (x *script) openBatch() {
+	m, alarmsDue := x.m, x.overdue()
 	next := x.fleet.Next(false)
 	for next == nil && x.overdue() {
-		x.ring()
+		x.fireAlarms()
 		next = x.fleet.Next(false)
 	}
 	if next == nil {
@@ -44,18 +44,18 @@ func (x *script) ask() {
 	}
 	b := &batch{Batch: next, at: m.now}
 	for level := range levels {
-		x.checkRequests(b, level, ringing)
+		x.checkRequests(b, level, alarmsDue)
 		b.freed[level] = m.levels[level].freed
 	}
 	x.batch, m.asking = b, true
 	for x.overdue() {
-		x.ring()
+		x.fireAlarms()
 	}
 }
 
 // checkRequests wants the open hosts of a level in order, and all of them unless the batch
-// was cut. A level may be left out while its alarms ring.
-func (x *script) checkRequests(b *batch, level int, ringing bool) {
+// was truncated. A level may be left out while its alarms fire.
+func (x *script) checkRequests(b *batch, level int, alarmsDue bool) {
 	m, groups := x.m, map[string]bool{}
 	// A group that has had a turn may have no room for its other keys.
 	first := func(p place) (item, bool) {
@@ -71,13 +71,13 @@ func (x *script) checkRequests(b *batch, level int, ringing bool) {
 			continue
 		}
 		want, ok := first(p)
-		if !ok || want.place != p || r.Group != strings.TrimPrefix(want.group, groupMark) || !m.levelOpen(level) || b.Room[level] != m.levelRoom(level) {
+		if !ok || want.place != p || r.Group != strings.TrimPrefix(want.group, groupPrefix) || !m.levelOpen(level) || b.Room[level] != m.levelRoom(level) {
 			x.Fatalf("%+v is asked for with room %v, and the scan found %v, %v", r, b.Room, want, ok)
 		}
 		m.asked[p], m.outdated[p], groups[want.group] = true, false, true
 		b.places[level] = append(b.places[level], p)
 	}
-	if ringing || !m.levelOpen(level) || len(b.places[level]) > 0 && b.Truncated(level) {
+	if alarmsDue || !m.levelOpen(level) || len(b.places[level]) > 0 && b.Truncated(level) {
 		return
 	}
 	if it, ok := first(place{}); ok {
@@ -134,7 +134,7 @@ func (x *script) grant(i int, p place) {
 	}
 }
 
-// deny takes nil for a place that got no refusal.
+// deny applies a place's denial, which is nil if it got none.
 func (m *model) deny(b *batch, p place, d *fleet.Denial) {
 	if d == nil {
 		return
@@ -146,15 +146,15 @@ func (m *model) deny(b *batch, p place, d *fleet.Denial) {
 		}
 		return
 	}
-	if b.Truncated(p.level) { // Refused asks that keep others waiting may take half of the level's time.
-		lv.askedUntil = max(lv.askedUntil, b.at) + 2*(m.now-b.at)/time.Duration(len(b.places[p.level]))
+	if b.Truncated(p.level) { // Denied attempts that keep others waiting may take half of the level's time.
+		lv.throttledUntil = max(lv.throttledUntil, b.at) + 2*(m.now-b.at)/time.Duration(len(b.places[p.level]))
 	}
 	if !m.outdated[p] {
-		m.parked[p] = max(due, lv.askedUntil)
+		m.parked[p] = max(due, lv.throttledUntil)
 	}
 }
 
-func TestParkingsThatEndTogetherRingInSteps(t *testing.T) {
+func TestParkingsThatEndTogetherFireInSteps(t *testing.T) {
 	const hosts, step = 100, 10
 	s := sched.New(sched.Config{Config: policy.Config{Global: 1, PerHost: 1}})
 	f := fleet.New(s)
@@ -173,6 +173,6 @@ func TestParkingsThatEndTogetherRingInSteps(t *testing.T) {
 		t.Errorf("%d parkings ended in %d steps of %d", hosts, steps, step)
 	}
 	if a := f.Next(false); a == nil || a.Requests[0].Key != "0" {
-		t.Errorf("the next ask is %+v, want the first host's", a)
+		t.Errorf("the next batch is %+v, want the first host's", a)
 	}
 }

@@ -7,31 +7,34 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/heap"
 )
 
-// A group is a host in a table of its own, and has lanes, a rule and an alarm like
-// any other. Its lanes hold no tickets. They count their members' work, and stand in
-// the level's heap for the best member that is ready. So a group that is shut takes
-// all its keys out of the running in one step.
+// A group is represented by a host in a table of its own, so it has lanes, a rule and an
+// alarm like any key. Its lanes have no tickets. Each counts the work of the group's keys
+// on its level, and stands in the level's ready heap with the rank of its best member. So
+// when a group is full or paused, one removal takes all its keys out of the running.
+//
+// A key points to its group only while it has work, so that an unused group can be
+// dropped like an unused host.
 
-// A groupLink is what only a group and its keys need. It is apart from managed, so that
-// other hosts pay nothing for it.
+// A groupLink is the state that only a group and its keys need. It is separate from
+// managed, so that other hosts pay nothing for it.
 type groupLink struct {
-	name    string             // of a key's group
-	group   *host              // nil unless the key has work running or waiting
-	members []heap.Heap[*Lane] // of a group, by level
+	name    string             // for a key: the name of its group
+	group   *host              // for a key: its group, or nil while the key has no work
+	members []heap.Heap[*Lane] // for a group: its keys' ready lanes, by level
 
-	prev, next *host // in a ring of a group and the keys that are linked to it
+	prev, next *host // a circular list of a group and the keys that point to it
 }
 
-// linked returns the group that counts the host's work, or nil.
-func (h *host) linked() *host {
+// activeGroup returns the group that counts the host's work, or nil.
+func (h *host) activeGroup() *host {
 	if h.link == nil {
 		return nil
 	}
 	return h.link.group
 }
 
-// LaneIn is Lane for a key that belongs to a group, unless that is "". A key cannot
-// change its group while it has work, or the counts would break.
+// LaneIn is like Lane, and also makes the key a member of group, unless that is "". A key
+// that has work stays in the group that it has, or the counts would break.
 func (s *Scheduler) LaneIn(level int, key, group string) *Lane {
 	h := s.host(key)
 	if group != "" && (h.link == nil || h.link.name != group) && !h.hasWork() {
@@ -46,47 +49,52 @@ func (s *Scheduler) group(name string) *host {
 	g := s.groups.byKey[name]
 	if g == nil {
 		g = s.groups.add(name)
-		g.isGroup, g.link = true, &groupLink{prev: g, next: g}
+		g.isGroup = true
+		g.link = &groupLink{prev: g, next: g}
 		s.manage(g)
 	}
 	return g
 }
 
-// enter links a key to its group, before the key gets work.
-func (s *Scheduler) enter(h *host) {
+// linkToGroup points a key at its group, if it belongs to one. It must be called before
+// the key's work is counted for the group.
+func (s *Scheduler) linkToGroup(h *host) {
 	if h.link != nil && h.link.group == nil {
 		g := s.group(h.link.name)
-		h.link.group, h.link.prev, h.link.next = g, g.link.prev, g
-		h.link.prev.link.next, g.link.prev = h, h
+		last := g.link.prev
+		h.link.group = g
+		h.link.prev, h.link.next = last, g
+		last.link.next, g.link.prev = h, h
 	}
 }
 
-// leaveIfIdle ends the link with the key's last work, since the group may then be
-// dropped.
-func (s *Scheduler) leaveIfIdle(l *Lane) {
+// unlinkIfUnused undoes linkToGroup if the lane's key has no work left on any level, and
+// retires the group if nothing else uses it.
+func (s *Scheduler) unlinkIfUnused(l *Lane) {
 	gl := l.groupLane()
-	counted := false
+	hasWork := false
 	for other := range l.host.lanes {
-		counted = counted || other.Counts != Counts{}
+		hasWork = hasWork || other.Counts != Counts{}
 	}
-	if !counted {
-		t := l.host.link
-		t.prev.link.next, t.next.link.prev = t.next, t.prev
-		t.group, t.prev, t.next = nil, nil, nil
+	if !hasWork {
+		link := l.host.link
+		link.prev.link.next, link.next.link.prev = link.next, link.prev
+		link.group, link.prev, link.next = nil, nil, nil
 	}
 	if !gl.inUse() {
-		gl.host.dropIfDeep(gl)
+		gl.host.dropLaneIfDeep(gl)
 		s.retireIfUnused(gl.host)
 	}
 }
 
-// groupLane takes a lane of a linked key, and returns the one that counts its work too.
+// groupLane returns the group's lane on the same level. The key must be linked to its
+// group.
 func (l *Lane) groupLane() *Lane { return l.host.link.group.lane(l.level) }
 
 // Group returns the lane of the key's group on the same level. It is nil if the key has
 // no group, or no work.
 func (l *Lane) Group() *Lane {
-	if l.host.linked() == nil {
+	if l.host.activeGroup() == nil {
 		return nil
 	}
 	return l.groupLane()
@@ -95,9 +103,10 @@ func (l *Lane) Group() *Lane {
 // IsGroup reports whether the lane is a group's.
 func (l *Lane) IsGroup() bool { return l.host.isGroup }
 
-// groupRoom returns how many the group of a key that has one lets start.
+// groupRoom returns how many starts the group of the lane's key allows now. The key must
+// belong to a group, but need not be linked to it.
 func (s *Scheduler) groupRoom(l *Lane) int {
-	g := l.host.linked()
+	g := l.host.activeGroup()
 	if g == nil {
 		g = s.groups.byKey[l.host.link.name]
 	}
@@ -105,24 +114,25 @@ func (s *Scheduler) groupRoom(l *Lane) int {
 		return math.MaxInt
 	}
 	gl := g.lane(l.level)
-	d := gl.describe(0)
-	d.Lent = 0
+	state := gl.state(0)
+	// What may be borrowed depends on this lane's best waiter, and not on the group's.
+	state.Lent = 0
 	if l.borrows() {
-		d.Lent = int(gl.lent)
+		state.Lent = int(gl.lent)
 	}
-	return s.verdictAt(g, s.now, d).Room(s.now)
+	return s.verdictAt(g, s.now, state).Room(s.now)
 }
 
-// members returns the lanes of a group's keys that have a waiter and are open.
+// members returns the heap of the ready lanes of a group's keys on one level.
 func (h *host) members(lv *level) *heap.Heap[*Lane] {
-	t := h.link
-	for len(t.members) <= lv.number {
-		t.members = append(t.members, nil)
+	link := h.link
+	for len(link.members) <= lv.number {
+		link.members = append(link.members, nil)
 	}
-	return &t.members[lv.number]
+	return &link.members[lv.number]
 }
 
-// best returns the key's lane whose turn it is, on a level with a ready lane.
+// best returns the lane of the key whose turn it is. The level must have a ready lane.
 func (lv *level) best() *Lane {
 	l := lv.ready[0].Value
 	if l.host.isGroup {

@@ -9,13 +9,13 @@ import (
 )
 
 // The model files a group's rule, pause and buckets with those of the keys, under
-// its name with groupMark in front.
-const groupMark = "#"
+// its name with groupPrefix in front.
+const groupPrefix = "#"
 
 // groupNames are spelled like keys. One matches the patterns, and one is never cached.
 var groupNames = []string{"a.x.org", sched.LongKey}
 
-func isGroup(key string) bool { return strings.HasPrefix(key, groupMark) }
+func isGroup(key string) bool { return strings.HasPrefix(key, groupPrefix) }
 
 func (x *script) groupName() string { return groupNames[x.rng.IntN(len(groupNames))] }
 
@@ -23,31 +23,31 @@ func (x *script) formGroups() {
 	x.m.groups = map[string]string{}
 	for _, key := range x.keys {
 		if x.rng.IntN(4) > 0 {
-			x.m.groups[key] = groupMark + x.groupName()
+			x.m.groups[key] = groupPrefix + x.groupName()
 		}
 	}
 }
 
 // lane returns the lane for work that arrives.
 func (x *script) lane(level int, key string) *sched.Lane {
-	return x.s.LaneIn(level, key, strings.TrimPrefix(x.m.groups[key], groupMark))
+	return x.s.LaneIn(level, key, strings.TrimPrefix(x.m.groups[key], groupPrefix))
 }
 
 func (x *script) setGroupRule() {
 	name, r := x.groupName(), x.rule()
-	x.m.changeRules(func() { x.m.rules[groupMark+name] = r })
+	x.m.changeRules(func() { x.m.rules[groupPrefix+name] = r })
 	x.s.Change(sched.Target{Name: name, IsGroup: true}, func(h *policy.Host, now policy.Time) { h.SetRule(now, name, r) })
 }
 
 func (x *script) pauseGroup() {
 	name, d := x.groupName(), x.duration()
-	x.m.paused[groupMark+name] = max(x.m.paused[groupMark+name], policy.After(x.m.now, d))
+	x.m.paused[groupPrefix+name] = max(x.m.paused[groupPrefix+name], policy.After(x.m.now, d))
 	x.s.Change(sched.Target{Name: name, IsGroup: true}, func(h *policy.Host, now policy.Time) { h.Pause(now, d) })
 }
 
 func (x *script) resumeGroup() {
 	name := x.groupName()
-	delete(x.m.paused, groupMark+name)
+	delete(x.m.paused, groupPrefix+name)
 	x.s.Change(sched.Target{Name: name, IsGroup: true}, func(h *policy.Host, _ policy.Time) { h.Resume() })
 }
 
@@ -58,9 +58,9 @@ func (x *script) previewFar() {
 		return
 	}
 	level, given := x.m.waiting[x.rng.IntN(len(x.m.waiting))].level, map[string]int{}
-	turns, _ := x.s.Preview(level, 20)
-	for _, turn := range turns {
-		for _, name := range []string{turn.Lane.Key(), x.m.groups[turn.Lane.Key()]} {
+	starts, _ := x.s.Preview(level, 20)
+	for _, planned := range starts {
+		for _, name := range []string{planned.Lane.Key(), x.m.groups[planned.Lane.Key()]} {
 			if given[name]++; name != "" && given[name] > x.m.room(place{level, name}, 1) {
 				x.Fatalf("Preview gave %s %d turns", name, given[name])
 			}
@@ -71,7 +71,7 @@ func (x *script) previewFar() {
 func (x *script) compareGroups() {
 	want := map[string]sched.Usage{}
 	for _, name := range groupNames {
-		if u, inUse := x.m.usage(groupMark + name); inUse {
+		if u, inUse := x.m.usage(groupPrefix + name); inUse {
 			want[name] = u
 		}
 	}

@@ -7,17 +7,18 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 )
 
-// A host holds what the levels share for one key.
+// A host is the state that all levels share for one key or one group. It is plain if only
+// the default cap applies to it, and otherwise managed.
 type host struct {
-	first   Lane // inline, since most hosts are used on one level
+	first   Lane // heads the list of lanes; inline, since most hosts are used on one level
 	key     string
 	managed *managed   // nil for a plain host
-	link    *groupLink // nil unless it is a group or belongs to one, and then it is managed
-	cached  bool
+	link    *groupLink // set for a group and its keys, which are always managed
+	cached  bool       // it is in its table's cache
 	isGroup bool
 }
 
-// managed is what only a host with a policy or a group needs.
+// managed is the state that only a host with a policy or a group needs.
 type managed struct {
 	policy.Host
 	alarm heap.Node[*host]
@@ -48,13 +49,15 @@ func (h *host) lane(lv *level) *Lane {
 		l = &Lane{sibling: h.first.sibling}
 		h.first.sibling = l
 	}
-	l.host, l.level, l.node.Value = h, lv, l
+	l.host, l.level = h, lv
+	l.node.Value = l
 	return l
 }
 
-// dropIfDeep takes an unused lane. Those of the usual levels are kept, so that
-// steady traffic allocates nothing. The others would lengthen every look-up.
-func (h *host) dropIfDeep(l *Lane) {
+// dropLaneIfDeep removes an unused lane if its level is deeply nested, since such lanes
+// would lengthen every search of the host's list. Those of the common levels are kept, so
+// that steady traffic allocates nothing.
+func (h *host) dropLaneIfDeep(l *Lane) {
 	if l.level.number <= policy.MaxCommonLevel {
 		return
 	}
@@ -78,6 +81,7 @@ func (h *host) lanes(yield func(*Lane) bool) {
 	}
 }
 
+// hasWork reports whether any of the host's lanes is in use.
 func (h *host) hasWork() bool {
 	for l := &h.first; l != nil; l = l.sibling {
 		if l.inUse() {
@@ -87,18 +91,26 @@ func (h *host) hasWork() bool {
 	return false
 }
 
+// inUse reports whether the host must be remembered: it has work, an alarm or a rule of
+// its own.
 func (h *host) inUse() bool {
 	m := h.managed
 	return h.hasWork() || m != nil && (m.alarm.InHeap() || m.Pinned())
 }
 
+// retireIfUnused resets a host that is no longer in use, and hands it to its table to
+// cache or drop. After the reset it acts as a new host would, so that being cached changes
+// no behaviour.
 func (s *Scheduler) retireIfUnused(h *host) {
 	if h.inUse() {
 		return
 	}
 	m := h.managed
-	if m != nil && m.Reset() && h.link == nil {
-		h.managed = nil
+	if m != nil {
+		plain := m.Reset()
+		if plain && h.link == nil {
+			h.managed = nil
+		}
 	}
 	switch {
 	case h.cached:
@@ -109,7 +121,7 @@ func (s *Scheduler) retireIfUnused(h *host) {
 	}
 }
 
-// Lanes yields the lanes of one target.
+// Lanes yields the lanes of one key or group, or none if it is unknown.
 func (s *Scheduler) Lanes(t Target) iter.Seq[*Lane] {
 	h := s.hosts.byKey[t.Name]
 	if t.IsGroup {
@@ -121,7 +133,8 @@ func (s *Scheduler) Lanes(t Target) iter.Seq[*Lane] {
 	return h.lanes
 }
 
-// AllLanes yields the lanes of every host, so it is for rare events alone.
+// AllLanes yields the lanes of every key. That takes time in proportion to their number,
+// so it is only for rare events.
 func (s *Scheduler) AllLanes(yield func(*Lane) bool) {
 	for _, h := range s.hosts.byKey {
 		for l := range h.lanes {

@@ -18,9 +18,9 @@ import (
 // A request stands in for the transport's record of a running item.
 type request struct {
 	m          *model
-	holder     standstill.RunningSlot
+	slot       standstill.RunningSlot
 	idle       bool
-	movedAt    policy.Time
+	progressAt policy.Time
 	handedOver int64
 
 	lendsTo *place
@@ -28,7 +28,7 @@ type request struct {
 }
 
 func (r *request) State() activity.State {
-	return activity.State{Idle: r.idle, SinceProgress: r.m.now - r.movedAt, HandedOver: r.handedOver}
+	return activity.State{Idle: r.idle, SinceProgress: r.m.now - r.progressAt, HandedOver: r.handedOver}
 }
 
 func (*request) Lend(time.Duration) bool { return true }
@@ -91,7 +91,7 @@ func (m *model) capWait(c place, waiter item) policy.Wait {
 	return longest(m.ownWaits(c, best.cost))
 }
 
-// waitsFor reports whether nothing narrower than the cap holds a waiter back.
+// waitsFor reports whether nothing narrower than the cap blocks a waiter.
 func (m *model) waitsFor(it item, c place) bool {
 	for _, own := range it.caps() {
 		if own == c || own.key == "" || m.blocks(own) || m.capWait(own, it).Until > 0 {
@@ -101,8 +101,8 @@ func (m *model) waitsFor(it item, c place) bool {
 	return false
 }
 
-// look returns the requests that should now lend, and those that should be evicted.
-func (m *model) look() map[*standstill.RunningSlot][]standstill.ActionKind {
+// scan returns the requests that should now lend, and those that should be evicted.
+func (m *model) scan() map[*standstill.RunningSlot][]standstill.ActionKind {
 	want, blocked := map[*standstill.RunningSlot][]standstill.ActionKind{}, map[place]bool{}
 	var caps []place
 	for _, it := range m.running {
@@ -114,23 +114,23 @@ func (m *model) look() map[*standstill.RunningSlot][]standstill.ActionKind {
 	}
 	idleFor := func(it item, d time.Duration) bool {
 		r := it.request
-		return r != nil && r.idle && !r.holder.Strict && !r.evicted && m.now-r.movedAt >= d
+		return r != nil && r.idle && !r.slot.Strict && !r.evicted && m.now-r.progressAt >= d
 	}
 	for _, c := range caps {
-		holders := slices.DeleteFunc(slices.Clone(m.running), func(it item) bool { return !under(c)(it) })
-		if count(holders, func(it item) bool { return idleFor(it, time.Second) }) < len(holders) {
+		slots := slices.DeleteFunc(slices.Clone(m.running), func(it item) bool { return !under(c)(it) })
+		if count(slots, func(it item) bool { return idleFor(it, time.Second) }) < len(slots) {
 			continue
 		}
 		waitsForNone := func(h item) bool {
 			return !slices.ContainsFunc(m.waiting, func(w item) bool { return m.waitsFor(w, c) && h.request.mayWant(w) })
 		}
-		if slices.ContainsFunc(holders, waitsForNone) {
+		if slices.ContainsFunc(slots, waitsForNone) {
 			continue
 		}
-		for _, h := range holders {
+		for _, h := range slots {
 			r := h.request
 			if r.lendsTo == nil {
-				want[&r.holder] = append(want[&r.holder], standstill.Lend)
+				want[&r.slot] = append(want[&r.slot], standstill.Lend)
 			}
 			if r.lendsTo == nil || slices.Index(h.caps(), c) > slices.Index(h.caps(), *r.lendsTo) {
 				r.lendsTo = &c
@@ -139,7 +139,7 @@ func (m *model) look() map[*standstill.RunningSlot][]standstill.ActionKind {
 	}
 	for _, it := range m.running {
 		if idleFor(it, time.Minute) && slices.ContainsFunc(it.caps(), func(c place) bool { return blocked[c] }) {
-			it.request.evicted, want[&it.request.holder] = true, append(want[&it.request.holder], standstill.Evict)
+			it.request.evicted, want[&it.request.slot] = true, append(want[&it.request.slot], standstill.Evict)
 		}
 	}
 	m.chooseBorrowers()
@@ -149,7 +149,7 @@ func (m *model) look() map[*standstill.RunningSlot][]standstill.ActionKind {
 func (m *model) lenders() int { return m.loans(place{0, ""}, math.MaxInt, true) }
 
 func (r *request) mayWant(w item) bool {
-	return w.seq >= r.handedOver || w.kind.Piped != r.holder.Kind.Piped
+	return w.seq >= r.handedOver || w.kind.Piped != r.slot.Kind.Piped
 }
 
 func (m *model) chooseBorrowers() {
@@ -168,7 +168,7 @@ func (m *model) classify(it *item) {
 	it.borrower, it.preferred = false, false
 	for _, lender := range m.offers {
 		if under(*lender.lendsTo)(*it) && lender.mayWant(*it) {
-			it.borrower, it.preferred = true, it.preferred || it.kind.Method != lender.holder.Kind.Method
+			it.borrower, it.preferred = true, it.preferred || it.kind.Method != lender.slot.Kind.Method
 		}
 	}
 }
@@ -188,17 +188,17 @@ func (x *script) arriveRequest() {
 	x.enqueue(0, []string{key})
 	it := &x.m.waiting[len(x.m.waiting)-1]
 	it.kind = kind
-	x.finder.Queued(standstill.Waiter{Ticket: x.tickets[it.ticket], Seq: it.seq, Priority: it.priority, Kind: kind})
+	x.detector.Queued(standstill.Waiter{Ticket: x.tickets[it.ticket], Seq: it.seq, Priority: it.priority, Kind: kind})
 	x.m.classify(it)
 }
 
-// track tells the finder of the item that has just started.
+// track tells the detector of the item that has just started.
 func (x *script) track(lane *sched.Lane) {
 	it := &x.m.running[len(x.m.running)-1]
-	r := &request{m: x.m, movedAt: x.m.now}
-	r.holder = standstill.RunningSlot{Lane: lane, Request: r, Kind: it.kind, Strict: x.rng.IntN(30) == 0}
+	r := &request{m: x.m, progressAt: x.m.now}
+	r.slot = standstill.RunningSlot{Lane: lane, Request: r, Kind: it.kind, Strict: x.rng.IntN(30) == 0}
 	it.request = r
-	x.finder.Started(&r.holder, nil)
+	x.detector.Started(&r.slot, nil)
 	if it.borrower {
 		x.borrowed++
 	}
@@ -208,29 +208,29 @@ func (x *script) track(lane *sched.Lane) {
 func (x *script) handOver() {
 	for _, it := range x.m.running {
 		if r := it.request; !r.idle && x.rng.IntN(8) > 0 {
-			r.idle, r.movedAt, r.handedOver = true, x.m.now, x.s.ReserveSeq(0)
+			r.idle, r.progressAt, r.handedOver = true, x.m.now, x.s.ReserveSeq(0)
 		}
 	}
 }
 
-func (x *script) move() {
+func (x *script) progress() {
 	if len(x.m.running) > 0 {
 		r := x.m.running[x.rng.IntN(len(x.m.running))].request
-		r.movedAt = x.m.now
+		r.progressAt = x.m.now
 		x.m.reclaim(r)
-		x.finder.Reclaim(r)
+		x.detector.Reclaim(r)
 	}
 }
 
-func (x *script) look() {
+func (x *script) scan() {
 	x.advanceBy([]time.Duration{time.Second / 2, time.Second, time.Minute}[x.rng.IntN(11)/5])
 	x.m.forget()
 	x.dispatch()
 	got := map[*standstill.RunningSlot][]standstill.ActionKind{}
-	for _, a := range x.finder.Scan() {
+	for _, a := range x.detector.Scan() {
 		got[a.Slot] = append(got[a.Slot], a.Kind)
 	}
-	if want := x.m.look(); !maps.EqualFunc(got, want, slices.Equal) {
-		x.Fatalf("Look() = %v, want %v", got, want)
+	if want := x.m.scan(); !maps.EqualFunc(got, want, slices.Equal) {
+		x.Fatalf("Scan() = %v, want %v", got, want)
 	}
 }

@@ -6,25 +6,29 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/heap"
 )
 
-// A slot that is lent still counts as running, so ordinary waiters cannot have it.
-// A borrower is a waiter that can. Borrowers rank before all other work, so if one is
-// ready, it is at the top of every heap on its way, and only the tops need be asked.
+// Package standstill decides which slots are lent and which waiters may borrow them. This
+// file applies those decisions.
+//
+// A slot that is lent still counts as running, so ordinary waiters cannot have it. A
+// borrower may exceed a cap by the number of its slots that are lent. Borrowers outrank all
+// other work, so if one is ready, it is at the top of its lane's heap, its group's and its
+// level's. Only the tops of the heaps therefore need to be checked.
 
 // Lend marks n more of the lane's running slots as lent, or fewer if n is negative.
 func (s *Scheduler) Lend(l *Lane, n int) {
 	l.lent += int32(n)
 	l.level.lent += n
-	if l.host.linked() != nil {
+	if l.host.activeGroup() != nil {
 		l.groupLane().lent += int32(n)
 	}
 	s.MarkDirty(l.Level())
 	s.update(l)
 }
 
-// Promote makes a borrower of a queued ticket that arrived as seq. The preferred
-// borrowers go first, in their order of arrival, and then the others, newest first.
+// Promote makes a queued ticket a borrower. seq is its arrival number. Preferred borrowers
+// go first, oldest first, and then the others, newest first.
 func (s *Scheduler) Promote(t *Ticket, seq int64, preferred bool) {
-	// Only a borrower's rank has a negative Seq.
+	// Both forms of Seq are negative, which is how borrows recognizes a borrower.
 	rank := heap.Rank{Priority: math.MaxInt, Load: math.MinInt64, Seq: -1 - seq}
 	if preferred {
 		rank.Seq = math.MinInt64 + seq
@@ -56,7 +60,8 @@ func (l *Lane) usableLoans() int {
 	return 0
 }
 
-// LevelRoomFor is LevelRoom with what the lane's best waiter may borrow.
+// LevelRoomFor returns LevelRoom plus the slots that the lane's best waiter may borrow.
+// Loans can at most double the cap.
 func (s *Scheduler) LevelRoomFor(l *Lane) int {
 	room := s.LevelRoom(l.Level())
 	if l.level.lent > 0 && l.borrows() {

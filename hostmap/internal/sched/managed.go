@@ -3,11 +3,10 @@ package sched
 import (
 	"time"
 
-	"github.com/hostlimit/hostlimit/hostmap/internal/heap"
 	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 )
 
-// A Target is a key, or a group.
+// A Target names a key or a group.
 type Target struct {
 	Name    string
 	IsGroup bool
@@ -15,7 +14,8 @@ type Target struct {
 
 func (h *host) target() Target { return Target{h.key, h.isGroup} }
 
-// Change lets change alter what applies to a target, and acts on the result.
+// Change calls change with the policies of a key or a group, which it creates if need be,
+// and then brings its lanes and its alarm up to date.
 func (s *Scheduler) Change(t Target, change func(h *policy.Host, now policy.Time)) {
 	var h *host
 	if t.IsGroup {
@@ -24,13 +24,14 @@ func (s *Scheduler) Change(t Target, change func(h *policy.Host, now policy.Time
 		h = s.host(t.Name)
 	}
 	change(&s.manage(h).Host, s.now)
-	s.review(h)
+	s.reevaluate(h)
 	s.retireIfUnused(h)
 }
 
-// Report tells a running lane's host what it said to one slot, and returns the
-// pause that this has caused, for the key or its group.
-func (s *Scheduler) Report(l *Lane, f policy.Feedback, m *policy.SlotRecord) (t Target, paused time.Duration) {
+// Report passes the feedback for one of the lane's running slots to its host's policies.
+// It returns the length of the pause that this caused, if any, and whether the key or its
+// group was paused.
+func (s *Scheduler) Report(l *Lane, f policy.Feedback, record *policy.SlotRecord) (t Target, paused time.Duration) {
 	t = l.host.target()
 	if l.host.managed == nil && !f.Restricts() {
 		return t, 0
@@ -41,15 +42,15 @@ func (s *Scheduler) Report(l *Lane, f policy.Feedback, m *policy.SlotRecord) (t 
 			r.LoadWithQueue = max(r.LoadWithQueue, other.Running)
 		}
 	}
-	g := l.host.linked()
+	g := l.host.activeGroup()
 	r.WholeGroup = f.WholeGroup && g != nil
-	paused = s.manage(l.host).Report(s.now, r, m)
+	paused = s.manage(l.host).Report(s.now, r, record)
 	if r.WholeGroup && paused > 0 {
 		g.managed.Pause(s.now, paused)
 		t = g.target()
 	}
 	s.askedWait = f.AskedWait
-	s.review(l.host)
+	s.reevaluate(l.host)
 	s.askedWait = 0
 	return t, paused
 }
@@ -68,6 +69,7 @@ func (s *Scheduler) SetPattern(domain string, r policy.Rule) (keys []string) {
 	return keys
 }
 
+// manage returns the host's managed state, and adds it if the host was plain.
 func (s *Scheduler) manage(h *host) *managed {
 	if h.managed == nil {
 		settings := &s.settings
@@ -81,37 +83,64 @@ func (s *Scheduler) manage(h *host) *managed {
 	return h.managed
 }
 
-// review asks a managed host about each of its lanes, since an event on one
-// level can matter to all, and sets the host's alarm. Its group's turn comes next.
-func (s *Scheduler) review(h *host) {
+// reevaluate asks a managed host's policies what each of its lanes may do, reranks the
+// lanes and sets the host's alarm. It covers all the lanes, since an event on one level
+// can matter to the others. It then does the same for the host's group, whose rank depends
+// on its members'.
+func (s *Scheduler) reevaluate(h *host) {
 	m := h.managed
 	hostDue := m.NextCheck(s.now)
 	due := hostDue
 	for l := range h.lanes {
 		if l.Waiting == 0 {
-			s.rank(l, false, nil)
+			s.rerank(l, false, nil)
 			continue
 		}
 		v := s.verdict(l, l.NextCost())
-		s.rank(l, v.Room(s.now) > 0, &v)
+		s.rerank(l, v.Room(s.now) > 0, &v)
 		s.sleep(l, &v, policy.EarliestAfter(s.now, hostDue, v.NotBefore))
 		if v.Refuse != nil {
-			s.noteRefusing(l)
+			s.queueRefusal(l)
 		}
 		due = policy.EarliestAfter(s.now, due, v.NotBefore)
 	}
 	switch {
 	case due == policy.Never:
 		s.alarms.Remove(&m.alarm)
-	case !m.alarm.InHeap() || int64(due) < s.alarms.RankOf(&m.alarm).Seq:
-		// An alarm that is too early does no harm. Leaving it saves moving it,
-		// and the caller's timer, at each start.
-		s.alarms.Set(&m.alarm, heap.Rank{Seq: int64(due)})
+	case due < s.alarms.Of(&m.alarm):
+		// An alarm is never moved later. One that fires early does no harm, and leaving it
+		// saves moving it, and the caller's timer, at each start.
+		s.alarms.Set(&m.alarm, due)
 	}
-	if s.listener != nil {
-		s.tellNews(h)
+	if s.onNotice != nil {
+		s.sendNotices(h)
 	}
-	if h.linked() != nil {
-		s.review(h.linked())
+	if h.activeGroup() != nil {
+		s.reevaluate(h.activeGroup())
 	}
+}
+
+// A Notice is a change in the state of a key or a group that is worth logging.
+type Notice struct {
+	Topic policy.Topic
+	Target
+	Until     policy.Time // when a pause ends, or a spent quota resets
+	Limit     int
+	AskedWait time.Duration // the wait that the server asked for, if it was shortened
+}
+
+// OnNotice sets the function that receives notices. It is called during the event that
+// causes each.
+func (s *Scheduler) OnNotice(fn func(Notice)) { s.onNotice = fn }
+
+// sendNotices passes on the notices that a managed host's policies have not given yet.
+func (s *Scheduler) sendNotices(h *host) {
+	state := h.requestState()
+	first := h.outermostWaiting()
+	if first != nil {
+		state.Cost = first.NextCost()
+	}
+	h.managed.Notices(s.now, state, func(topic policy.Topic, v policy.Verdict) {
+		s.onNotice(Notice{topic, h.target(), max(v.PausedUntil, v.SpentUntil), v.Limit, s.askedWait})
+	})
 }

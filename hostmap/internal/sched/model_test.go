@@ -13,47 +13,49 @@ import (
 // The model is the contract written the slow way: one list of waiters in order
 // of arrival, scanned for each choice, and every count made afresh.
 type model struct {
-	cfg      sched.Config
-	now      policy.Time
-	waiting  []item
-	running  []item
-	groups   map[string]string // of each key: see groupMark
-	rules    map[string]policy.Rule
-	patterns map[string]policy.Rule
-	unheard  map[string]int
-	paused   map[string]policy.Time
-	buckets  map[place]bucket
-	windows  map[string]window
-	starts   int
-	answered map[string]policy.Time // until when a host has answered lately
-	wasLive  map[string]bool        // before its streak
-	streaks  map[string]streak
-	lastTry  map[string]policy.Time    // when it ended
-	lastTask map[string]policy.Time    // when the last task began during whose try a request's try ended
-	lastWork map[string]policy.Time    // of requests
-	held     map[place][]time.Duration // how long each slot was kept
-	chosen   place                     // see backlog
+	cfg              sched.Config
+	now              policy.Time
+	waiting          []item
+	running          []item
+	groups           map[string]string // of each key: see groupPrefix
+	rules            map[string]policy.Rule
+	patterns         map[string]policy.Rule
+	tasksSinceReport map[string]int
+	paused           map[string]policy.Time
+	buckets          map[place]bucket
+	windows          map[string]window
+	starts           int
+	answered         map[string]policy.Time // until when a host counts as having answered recently
+	wasLive          map[string]bool        // it had answered recently when its streak began
+	streaks          map[string]streak
+	lastProbe        map[string]policy.Time    // when the last probe by a request ended
+	lastTask         map[string]policy.Time    // the start of the last task probe during which a request probe ended
+	lastWork         map[string]policy.Time    // when the last request ended
+	serviceTimes     map[place][]time.Duration // how long each slot was held
+	chosen           place                     // see backlog
 
 	offers []request // the lenders, as they were when borrowers were last chosen
 
 	// For a fleet.
 	asking   bool           // a batch is open
 	asked    map[place]bool // in that batch
-	outdated map[place]bool // since its ask was made
+	outdated map[place]bool // changed since the batch was made
 	parked   map[place]policy.Time
 	levels   [levels]struct {
-		parkedUntil, askedUntil policy.Time
-		freed                   int
+		parkedUntil, throttledUntil policy.Time
+		freed                       int
 	}
 }
 
 const levels = policy.MaxCommonLevel + 1
 
+// A place names a lane: a key, or a group, on one level.
 type place struct {
 	level int
 	key   string
 }
 
+// An item is one piece of work, waiting or running.
 type item struct {
 	place
 	group                         string
@@ -66,18 +68,18 @@ type item struct {
 	request             *request
 
 	// For one that runs.
-	mark                                 *policy.SlotRecord
-	since                                policy.Time
-	start                                int
-	reported, toldQuota, answered, aside bool
+	record                                   *policy.SlotRecord
+	since                                    policy.Time
+	start                                    int
+	reported, reportedQuota, answered, aside bool
 }
 
 func newModel(cfg sched.Config) *model {
 	return &model{
 		cfg: cfg, rules: map[string]policy.Rule{}, paused: map[string]policy.Time{},
-		unheard: map[string]int{}, patterns: map[string]policy.Rule{}, buckets: map[place]bucket{}, windows: map[string]window{},
+		tasksSinceReport: map[string]int{}, patterns: map[string]policy.Rule{}, buckets: map[place]bucket{}, windows: map[string]window{},
 		parked: map[place]policy.Time{}, asked: map[place]bool{}, outdated: map[place]bool{},
-		answered: map[string]policy.Time{}, wasLive: map[string]bool{}, streaks: map[string]streak{}, lastTry: map[string]policy.Time{}, lastTask: map[string]policy.Time{}, lastWork: map[string]policy.Time{}, held: map[place][]time.Duration{},
+		answered: map[string]policy.Time{}, wasLive: map[string]bool{}, streaks: map[string]streak{}, lastProbe: map[string]policy.Time{}, lastTask: map[string]policy.Time{}, lastWork: map[string]policy.Time{}, serviceTimes: map[place][]time.Duration{},
 	}
 }
 
@@ -97,7 +99,7 @@ func at(p place) func(item) bool {
 
 func on(level int) func(item) bool { return func(it item) bool { return it.level == level } }
 
-// hostOpen goes by the cost of the place's best waiter.
+// hostOpen reports whether the place's key and group have room for its best waiter.
 func (m *model) hostOpen(p place) bool {
 	it, _ := m.best(at(p))
 	return m.roomFor(p, it.cost, it.borrower) > 0
@@ -179,7 +181,7 @@ func (m *model) nextFrom(first int) (item, bool) {
 func (m *model) start(it item) *policy.SlotRecord {
 	m.waiting = slices.DeleteFunc(m.waiting, func(w item) bool { return w == it })
 	m.starts++
-	it.mark, it.since, it.start = new(policy.SlotRecord), m.now, m.starts
+	it.record, it.since, it.start = new(policy.SlotRecord), m.now, m.starts
 	m.streaks[it.key] = m.streak(it.key)
 	m.running = append(m.running, it)
 	m.spend(it)
@@ -187,7 +189,7 @@ func (m *model) start(it item) *policy.SlotRecord {
 		m.spend(item{place: place{it.level, it.group}, cost: 1})
 	}
 	m.forget()
-	return it.mark
+	return it.record
 }
 
 func (m *model) finish(i int) {
@@ -196,7 +198,7 @@ func (m *model) finish(i int) {
 	if p.level == 0 {
 		m.lastWork[p.key] = m.now
 	}
-	m.held[p] = append(m.held[p], m.now-m.running[i].since)
+	m.serviceTimes[p] = append(m.serviceTimes[p], m.now-m.running[i].since)
 	m.running = slices.Delete(m.running, i, i+1)
 	m.outdate(p)
 	m.levels[p.level].parkedUntil = 0
@@ -238,5 +240,5 @@ func (m *model) forget() {
 		return !inUse
 	}
 	maps.DeleteFunc(m.buckets, func(p place, _ bucket) bool { return unused(p) })
-	maps.DeleteFunc(m.held, func(p place, _ []time.Duration) bool { return m.cfg.Order != sched.FinishSoonest || unused(p) })
+	maps.DeleteFunc(m.serviceTimes, func(p place, _ []time.Duration) bool { return m.cfg.Order != sched.FinishSoonest || unused(p) })
 }

@@ -26,15 +26,15 @@ func BenchmarkChoice(b *testing.B) {
 					keys[i] = fmt.Sprint(i / 2)
 					s.Enqueue(s.Lane(0, keys[i]), new(sched.Ticket), 0, s.ReserveSeq(1))
 				}
-				rng, mark := rand.New(rand.NewPCG(1, 1)), new(policy.SlotRecord)
+				rng, record := rand.New(rand.NewPCG(1, 1)), new(policy.SlotRecord)
 				for b.Loop() {
 					lane := s.Next()
 					t, _ := s.Pop(lane)
-					*mark = policy.SlotRecord{}
-					s.Start(lane, 0, mark)
+					*record = policy.SlotRecord{}
+					s.Start(lane, 0, record)
 					s.Advance(s.Now() + time.Duration(1+rng.IntN(100))*tick)
 					s.FireAlarms(math.MaxInt)
-					s.Finish(lane, mark)
+					s.Finish(lane, record)
 					s.Enqueue(s.Lane(0, keys[rng.IntN(len(keys))]), t, 0, s.ReserveSeq(1))
 				}
 			})

@@ -44,7 +44,7 @@ func (m *model) interval(key string) time.Duration {
 func (m *model) burst(key string) int { return cmp.Or(m.rule(key).Burst, m.defaults(key).Burst, 1) }
 
 func (m *model) unanswered(p place) int {
-	return count(m.running, func(it item) bool { return it.place == p && !it.toldQuota })
+	return count(m.running, func(it item) bool { return it.place == p && !it.reportedQuota })
 }
 
 // changeRules keeps each bucket's tokens through a change.
@@ -88,7 +88,7 @@ func (m *model) ownRoom(p place, cost int, borrower bool) int {
 		return 0
 	}
 	limit := cmp.Or(m.limit(p.key), math.MaxInt)
-	room := min(limit-count(m.running, at(p))+m.loans(p, limit, borrower), m.reachRoom(p))
+	room := min(limit-count(m.running, at(p))+m.loans(p, limit, borrower), m.breakerRoom(p))
 	if m.interval(p.key) > 0 {
 		burst := m.burst(p.key)
 		room = min(room, (burst-m.bucket(p).owed)/min(max(cost, 1), burst))
@@ -102,7 +102,7 @@ func (m *model) quotaRoom(p place) int {
 		return math.MaxInt
 	}
 	if p.level > 0 {
-		unanswered = min(unanswered, m.unheard[p.key], w.size-1)
+		unanswered = min(unanswered, m.tasksSinceReport[p.key], w.size-1)
 	}
 	return w.left - unanswered
 }
@@ -125,7 +125,7 @@ func (m *model) bucket(p place) bucket {
 }
 
 func (m *model) spend(it item) {
-	m.unheard[it.key] += min(it.level, 1)
+	m.tasksSinceReport[it.key] += min(it.level, 1)
 	b := m.bucket(it.place)
 	b.owed += max(it.cost, 1)
 	if m.buckets[it.place] = b; m.interval(it.key) == 0 {
@@ -152,7 +152,7 @@ func (m *model) window(key string) window {
 	return w
 }
 
-// noteWindow takes the report of a request.
+// noteWindow applies the quota that a request's response reported.
 func (m *model) noteWindow(it item, remaining int, reset time.Duration) {
 	w := m.window(it.key)
 	later, left := remaining <= w.left, w.reset-m.now
@@ -170,10 +170,10 @@ func (m *model) noteWindow(it item, remaining int, reset time.Duration) {
 
 func (m *model) ended(it item) {
 	if !it.reported {
-		m.heard(it, policy.NoOutcome)
+		m.noteOutcome(it, policy.NoOutcome)
 	}
 	w := m.window(it.key)
-	if it.level > 0 || it.toldQuota || w.size == 0 {
+	if it.level > 0 || it.reportedQuota || w.size == 0 {
 		return
 	}
 	w.left = max(w.left-1, 0)
@@ -192,7 +192,7 @@ func (x *script) rule() policy.Rule {
 	return policy.Rule{Limit: x.rng.IntN(5), Interval: time.Duration(x.rng.IntN(2)) * x.duration(), Burst: x.rng.IntN(4)}
 }
 
-// change makes a change that puts the fleet's last answer out of date.
+// change makes a change that puts the fleet's last reply out of date.
 func (x *script) change(key string, change func(*policy.Host)) {
 	x.s.Change(sched.Target{Name: key}, func(h *policy.Host, _ policy.Time) { change(h) })
 	if x.fleet != nil {
@@ -262,17 +262,17 @@ func (x *script) report() {
 	if f.Outcome == policy.Overloaded { // the model has no backoff
 		f.Reset = 0
 	}
-	x.m.heard(*it, f.Outcome)
+	x.m.noteOutcome(*it, f.Outcome)
 	it.answered = f.Outcome != policy.NoOutcome
-	it.reported, it.toldQuota = true, f.Reset > 0 && f.Remaining >= 0
+	it.reported, it.reportedQuota = true, f.Reset > 0 && f.Remaining >= 0
 	paused := it.key
 	if x.m.groups != nil && x.rng.IntN(2) == 0 {
 		f.WholeGroup, paused = true, cmp.Or(it.group, it.key)
 	}
 	x.m.paused[paused] = max(x.m.paused[paused], x.m.now+f.Pause)
-	if it.toldQuota {
-		x.m.unheard[it.key] = x.m.unanswered(it.place)
+	if it.reportedQuota {
+		x.m.tasksSinceReport[it.key] = x.m.unanswered(it.place)
 		x.m.noteWindow(*it, f.Remaining, f.Reset)
 	}
-	x.s.Report(x.s.Lane(0, it.key), f, it.mark)
+	x.s.Report(x.s.Lane(0, it.key), f, it.record)
 }

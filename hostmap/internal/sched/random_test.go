@@ -25,7 +25,7 @@ type script struct {
 	rng                        *rand.Rand
 	s                          *sched.Scheduler
 	fleet                      *fleet.Fleet         // if not nil, each start is asked for first
-	finder                     *standstill.Detector // if not nil, all work is HTTP requests
+	detector                   *standstill.Detector // if not nil, all work is HTTP requests
 	m                          *model
 	keys                       []string
 	tickets                    []*sched.Ticket
@@ -86,9 +86,9 @@ func runScript(t *testing.T, mode string, seed uint64) *script {
 		events = append(events, x.answer, x.answer, x.answer, x.answer, x.answer)
 	}
 	if strings.HasSuffix(mode, "lending") {
-		x.finder = standstill.New(x.s, nil, nil)
+		x.detector = standstill.New(x.s, nil, nil)
 		events = []func(){
-			x.arriveRequest, x.arriveRequest, x.arriveRequest, x.handOver, x.handOver, x.look, x.look, x.move,
+			x.arriveRequest, x.arriveRequest, x.arriveRequest, x.handOver, x.handOver, x.scan, x.scan, x.progress,
 			x.finish, x.finish, x.withdraw, x.advance, x.pause, x.resume, x.setRule,
 		}
 	}
@@ -159,7 +159,7 @@ func (x *script) enqueue(level int, keys []string) {
 		t.Chain(first, n, &links)
 		x.s.Enqueue(x.lane(level, key), t, priority, seq)
 		if x.fleet == nil && x.s.Next() != nil {
-			x.Fatal("an item can start before its intake is complete")
+			x.Fatal("an item can start before its bulk is complete")
 		}
 	}
 	x.s.EndBulk(level, seq)
@@ -182,11 +182,11 @@ func (x *script) finish() {
 	if x.fleet != nil {
 		x.fleet.Finishing(lane)
 	}
-	if x.finder != nil {
+	if x.detector != nil {
 		x.m.reclaim(it.request)
-		x.finder.Finished(&it.request.holder)
+		x.detector.Finished(&it.request.slot)
 	}
-	x.s.Finish(lane, it.mark)
+	x.s.Finish(lane, it.record)
 }
 
 // setAside has a running task stop counting against its level, or count again.
@@ -256,8 +256,8 @@ func (x *script) overdue() bool {
 	return x.s.NextAlarm() <= x.m.now || x.fleet != nil && x.fleet.NextAlarm() <= x.m.now
 }
 
-// ring deals with as few alarms as it can, so that starts come between them.
-func (x *script) ring() {
+// fireAlarms deals with as few alarms as it can, so that starts come between them.
+func (x *script) fireAlarms() {
 	x.s.FireAlarms(1)
 	if x.fleet != nil {
 		x.fleet.FireAlarms(1)
@@ -267,12 +267,12 @@ func (x *script) ring() {
 // preview must name the starts that follow, and change nothing.
 func (x *script) preview() {
 	lane := x.s.Next()
-	if lane == nil || x.overdue() || x.fleet != nil || x.finder != nil || len(x.previewed) > 0 || x.m.cfg.GiveUpAfter > 0 || x.m.cfg.Order == sched.FinishSoonest {
+	if lane == nil || x.overdue() || x.fleet != nil || x.detector != nil || len(x.previewed) > 0 || x.m.cfg.GiveUpAfter > 0 || x.m.cfg.Order == sched.FinishSoonest {
 		return
 	}
 	x.previewed, _ = x.s.Preview(lane.Level(), x.s.LevelRoom(lane.Level()))
-	for i, turn := range x.previewed { // the next turn of a host with a pace or a quota may be left out
-		if x.m.interval(turn.Lane.Key()) > 0 || x.m.window(turn.Lane.Key()).size > 0 {
+	for i, planned := range x.previewed { // the next turn of a host with a pace or a quota may be left out
+		if x.m.interval(planned.Lane.Key()) > 0 || x.m.window(planned.Lane.Key()).size > 0 {
 			x.previewed = x.previewed[:i+1]
 			break
 		}
@@ -281,22 +281,22 @@ func (x *script) preview() {
 
 func (x *script) dispatch() {
 	if x.fleet != nil {
-		x.ask()
+		x.openBatch()
 		return
 	}
 	x.preview()
-	ringing := x.overdue()
+	alarmsDue := x.overdue()
 	for {
 		lane := x.s.Next()
 		if lane == nil && x.overdue() {
-			x.ring()
+			x.fireAlarms()
 			continue
 		}
 		if lane != nil {
 			x.m.chosen = place{lane.Level(), lane.Key()}
 		}
 		want, ok := x.m.next()
-		if lane != nil && ringing { // a level does not wait for another's alarms
+		if lane != nil && alarmsDue { // a level does not wait for another's alarms
 			want, ok = x.m.nextFrom(lane.Level())
 		}
 		switch {
@@ -319,14 +319,14 @@ func (x *script) start(lane *sched.Lane, want item) {
 	}
 	t, i := x.s.Pop(lane)
 	if x.m.down(want.key) {
-		want = x.m.try(want, t.Owner.(int), i)
+		want = x.m.probe(want, t.Owner.(int), i)
 	}
 	if t.Owner.(int) != want.ticket || i != want.index {
 		x.Fatalf("started item %d of ticket %d, want %+v", i, t.Owner.(int), want)
 	}
 	x.s.Start(lane, want.cost, x.m.start(want))
 	x.starts++
-	if x.finder != nil {
+	if x.detector != nil {
 		x.track(lane)
 	}
 }

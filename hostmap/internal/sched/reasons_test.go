@@ -19,19 +19,19 @@ func longest(waits []policy.Wait) (w policy.Wait) {
 	return w
 }
 
-// ownWaits lists all that a key or a group itself holds against a start.
+// ownWaits lists every reason for which a key or a group itself blocks a start.
 func (m *model) ownWaits(p place, cost int) (waits []policy.Wait) {
-	add := func(holds bool, r policy.Reason, until policy.Time) {
-		if holds {
+	add := func(applies bool, r policy.Reason, until policy.Time) {
+		if applies {
 			waits = append(waits, policy.Wait{Reason: r, Until: until})
 		}
 	}
 	switch o := m.streak(p.key); {
-	case m.reachRoom(p) > 0:
+	case m.breakerRoom(p) > 0:
 	case len(o) < 3:
 		add(true, policy.HostDown, o[len(o)-1]+time.Second)
 	case m.inGap(p.key):
-		add(true, policy.HostDown, m.nextTry(p.key))
+		add(true, policy.HostDown, m.nextProbe(p.key))
 	default:
 		add(true, policy.HostDown, 0)
 	}

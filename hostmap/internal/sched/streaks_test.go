@@ -9,7 +9,7 @@ import (
 
 // This is the model's account of GiveUpAfter and FinishSoonest.
 
-// A streak lists when a host failed, in a row. After the third, only tries count.
+// A streak lists when a host failed, in a row. After the third, only probes count.
 type streak []policy.Time
 
 func (m *model) streak(key string) streak {
@@ -25,8 +25,8 @@ func (m *model) streak(key string) streak {
 
 func (m *model) down(key string) bool { return len(m.streak(key)) >= 3 }
 
-// reachRoom returns how many starts the host's failures allow.
-func (m *model) reachRoom(p place) int {
+// breakerRoom returns how many starts the host's failures allow.
+func (m *model) breakerRoom(p place) int {
 	o := m.streak(p.key)
 	if len(o) == 0 {
 		return math.MaxInt
@@ -38,27 +38,27 @@ func (m *model) reachRoom(p place) int {
 		}
 		return math.MaxInt
 	}
-	if m.tries(at(p)) > 0 || m.inGap(p.key) {
+	if m.probes(at(p)) > 0 || m.inGap(p.key) {
 		return 0
 	}
 	return 1
 }
 
-func (m *model) isTry(it item) bool { return m.down(it.key) && it.since > m.streak(it.key)[2] }
+func (m *model) isProbe(it item) bool { return m.down(it.key) && it.since > m.streak(it.key)[2] }
 
-// tries counts those that match and are under way.
-func (m *model) tries(match func(item) bool) int {
-	return count(m.running, func(it item) bool { return match(it) && m.isTry(it) && !it.reported })
+// probes counts the matching probes that are under way.
+func (m *model) probes(match func(item) bool) int {
+	return count(m.running, func(it item) bool { return match(it) && m.isProbe(it) && !it.reported })
 }
 
-func (m *model) inGap(key string) bool { return m.now < m.nextTry(key) }
+func (m *model) inGap(key string) bool { return m.now < m.nextProbe(key) }
 
-func (m *model) nextTry(key string) policy.Time {
+func (m *model) nextProbe(key string) policy.Time {
 	o, gap := m.streak(key), time.Second
 	for _, failed := range o[3:] {
 		gap = min(2*gap, max(10*time.Second, (failed-o[2])/10), time.Minute)
 	}
-	return max(o[len(o)-1], m.lastTry[key]) + gap
+	return max(o[len(o)-1], m.lastProbe[key]) + gap
 }
 
 func (m *model) refuses(it item) bool {
@@ -72,19 +72,19 @@ func (m *model) refuses(it item) bool {
 	if m.now-o[2] < time.Minute && m.lastTask[it.key] <= o[2] {
 		task := func(r item) bool { return r.key == it.key && r.level > 0 }
 		long := count(m.waiting, at(it.place)) > 3
-		if m.tries(task) > 0 || it.level > 0 && long || it.level == 0 && len(o) == 3 && (long || count(m.running, task) > 0) {
+		if m.probes(task) > 0 || it.level > 0 && long || it.level == 0 && len(o) == 3 && (long || count(m.running, task) > 0) {
 			return false
 		}
 	}
-	return m.inGap(it.key) || it.level == 0 && m.tries(at(it.place)) > 0
+	return m.inGap(it.key) || it.level == 0 && m.probes(at(it.place)) > 0
 }
 
-func (m *model) heard(it item, o policy.Outcome) {
+func (m *model) noteOutcome(it item, o policy.Outcome) {
 	switch {
-	case !m.isTry(it):
+	case !m.isProbe(it):
 	case it.level == 0:
-		m.lastTry[it.key] = m.now
-	case m.lastTry[it.key] >= it.since:
+		m.lastProbe[it.key] = m.now
+	case m.lastProbe[it.key] >= it.since:
 		m.lastTask[it.key] = it.since
 	}
 	switch {
@@ -92,7 +92,7 @@ func (m *model) heard(it item, o policy.Outcome) {
 	case o != policy.Unreachable:
 		delete(m.streaks, it.key)
 		m.answered[it.key] = m.now + 30*time.Second
-	case m.isTry(it) || !m.down(it.key):
+	case m.isProbe(it) || !m.down(it.key):
 		if !m.down(it.key) {
 			m.wasLive[it.key] = len(m.streaks[it.key]) > 0 && m.wasLive[it.key] || it.since < m.answered[it.key]
 		}
@@ -100,10 +100,10 @@ func (m *model) heard(it item, o policy.Outcome) {
 	}
 }
 
-// try returns the waiter that was taken in place of best, the first in line for a
+// probe returns the waiter that was taken in place of best, the first in line for a
 // host that is down. Any of the same place will do that costs no more, except under a
 // cap of one.
-func (m *model) try(best item, ticket, index int) item {
+func (m *model) probe(best item, ticket, index int) item {
 	if m.limit(best.key) == 1 || best.group != "" && m.limit(best.group) == 1 || m.levelLimit(best.level) == 1 {
 		return best
 	}
@@ -119,9 +119,9 @@ func (m *model) try(best item, ticket, index int) item {
 // ranked by the mean of all hosts as it stood at the place's last event. The model
 // does not follow that, and so lets such a place win only if it was chosen.
 func (m *model) backlog(p place) int64 {
-	waiting, held := count(m.waiting, at(p)), m.held[p]
+	waiting, times := count(m.waiting, at(p)), m.serviceTimes[p]
 	switch {
-	case len(held) > 0:
+	case len(times) > 0:
 	case count(m.running, at(p)) == 0 && waiting > m.limit(p.key):
 		return math.MaxInt64
 	case p == m.chosen:
@@ -130,7 +130,7 @@ func (m *model) backlog(p place) int64 {
 		return 0
 	}
 	var mean time.Duration
-	for i, d := range held {
+	for i, d := range times {
 		mean += (d - mean) / time.Duration(min(i+1, 16))
 	}
 	cost, priority := 0, math.MinInt
@@ -168,7 +168,7 @@ func (x *script) request() {
 	x.report()
 }
 
-// leap moves on by as much as a gap, or now and then by enough to forget.
+// leap advances by about the gap between probes, or now and then by enough to forget a streak.
 func (x *script) leap() {
 	x.advanceBy(time.Duration(1+x.rng.IntN(4)) * []time.Duration{time.Second / 2, time.Second, 100 * time.Second}[x.rng.IntN(11)/5])
 }

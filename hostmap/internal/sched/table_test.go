@@ -41,7 +41,7 @@ func TestIdleHostsAreForgotten(t *testing.T) {
 	s.Advance(time.Minute)
 	s.FireAlarms(10)
 	if left := len(s.alarms); left != 2*hosts-10 {
-		t.Errorf("a step of 10 rang %d alarms", 2*hosts-left)
+		t.Errorf("a step of 10 fired %d alarms", 2*hosts-left)
 	}
 	s.FireAlarms(2 * hosts)
 	if n := len(s.hosts.byKey); n != cacheSize {
@@ -97,7 +97,7 @@ func TestDeepNestingLeavesNothingToWalk(t *testing.T) {
 		lanes++
 	}
 	if lanes > policy.MaxCommonLevel+1 || s.Dirty() {
-		t.Errorf("%d lanes are left; levels to look at: %v", lanes, s.Dirty())
+		t.Errorf("%d lanes are left; dirty levels: %v", lanes, s.Dirty())
 	}
 }
 
@@ -125,7 +125,7 @@ func TestIdleGroupsAreForgotten(t *testing.T) {
 	}
 }
 
-// A word more would put either into the allocator's next size class.
+// Eight more bytes would put either into the allocator's next size class.
 func TestHostsStaySmall(t *testing.T) {
 	if plain, more := unsafe.Sizeof(host{}), unsafe.Sizeof(managed{}); plain > 128 || more > 80 {
 		t.Errorf("a host takes %d bytes, and %d more if it is managed", plain, more)

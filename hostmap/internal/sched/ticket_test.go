@@ -16,7 +16,7 @@ func TestPlaceIsFoundInAQueueOfAnyLength(t *testing.T) {
 		s.Enqueue(l, &Ticket{Owner: i}, 0, s.ReserveSeq(1))
 	}
 	for first := range n - 10 {
-		found, _ := l.near(0.625)
+		found, _ := l.itemNear(0.625)
 		if got := float64(found.Owner.(int)-first) / float64(n-1-first); math.Abs(got-0.625) > 0.3 {
 			t.Fatalf("among %d tickets, found the one at %.2f", n-first, got)
 		}

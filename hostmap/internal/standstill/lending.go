@@ -8,30 +8,37 @@ import (
 	"github.com/hostlimit/hostlimit/internal/activity"
 )
 
-// A goroutine that holds a response and sends another request may be waiting for its own
-// slot. Its second request arrived after it was handed the first response. In a pool of
-// workers that merely read slowly, every waiter arrived before that. So idle requests
-// lend their slots only for, and only to, work that arrived after they were handed over.
+// Lending breaks a deadlock: a goroutine keeps one response open and sends a second request,
+// which waits for the slot of the first.
 //
-// There is one exception. Two goroutines at the ends of a pipe send their requests in either
-// order. So a piped upload may be waiting for any other request, and any other for it.
+// That must be told apart from a pool of workers that merely read slowly, for which the caps
+// should stay exact. The difference is in the timing. In the deadlock, the second request
+// arrived after the first response was handed over to its caller. In the pool, every waiter
+// arrived before that. So an idle request lends its slot only because of, and only to, work
+// that arrived after its own hand-over.
+//
+// There is one exception. Two goroutines at the ends of a pipe may send their requests in
+// either sequence. So a piped upload may be waiting for any request that is not piped, and
+// the other way round, whichever arrived first.
 
-// lending is the Finder's record of who lends, and who may borrow.
+// lending is the Detector's record of who lends, and who may borrow.
 type lending struct {
 	lenders map[Request]*RunningSlot
-	// offers has each cap's lenders at the last look: the earliest hand-over of each kind.
+
+	// offers summarizes the lenders as of the last chooseBorrowers. For each cap and each
+	// kind of request, it has the arrival number of the earliest hand-over.
 	offers map[sched.Cap]map[activity.Kind]int64
 
-	// waiters is in order of arrival. It may still have some that have left the queue.
+	// waiters is sorted by arrival. Those that have left the queue are removed lazily.
 	waiters []Waiter
 }
 
 // A Waiter is a caller of Acquire that has been queued.
 type Waiter struct {
 	Ticket   *sched.Ticket
-	Seq      int64 // its place in the order of arrival
+	Seq      int64 // its arrival number
 	Priority int
-	Kind     activity.Kind // of an HTTP request
+	Kind     activity.Kind // zero unless it is an HTTP request
 
 	borrower bool
 }
@@ -39,162 +46,178 @@ type Waiter struct {
 func (w Waiter) left() bool { return w.Ticket.Lane() == nil }
 
 // Queued records a waiter, which may at once become a borrower.
-func (f *Detector) Queued(w Waiter) {
-	if f.requests == 0 && w.Kind == (activity.Kind{}) { // so no lender can be waiting for it
+func (d *Detector) Queued(w Waiter) {
+	if d.requests == 0 && w.Kind == (activity.Kind{}) {
+		// No request is running, so no lender can be waiting for this work.
 		return
 	}
-	if len(f.waiters) > 2*f.sched.LevelWaiting(0) {
-		f.waiters = slices.DeleteFunc(f.waiters, Waiter.left)
+	// Prune only when over half have left, so that the cost for each waiter is constant.
+	if len(d.waiters) > 2*d.sched.LevelWaiting(0) {
+		d.waiters = slices.DeleteFunc(d.waiters, Waiter.left)
 	}
-	f.waiters = append(f.waiters, w)
-	if len(f.lenders) > 0 {
-		f.classify(&f.waiters[len(f.waiters)-1])
+	d.waiters = append(d.waiters, w)
+	if len(d.lenders) > 0 {
+		d.classify(&d.waiters[len(d.waiters)-1])
 	}
 }
 
-// lendIfStill has a cap's holders lend their slots if they have all been idle for
-// long enough, and may all be waiting for work that waits for them.
-func (f *Detector) lendIfStill(c *blockedCap, actions []Action) []Action {
-	still, first := lendAfter, c.holders[0]
-	for _, h := range c.holders {
-		if !h.mayMakeRoom() {
+// lendIfIdle lends a cap's slots if they have all been idle for lendAfter, and may all be
+// deadlocked with the cap's waiters. It appends a Lend for each new lender. If they are
+// all idle but not yet for that long, it brings the next scan forward.
+func (d *Detector) lendIfIdle(c *blockedCap, actions []Action) []Action {
+	idleFor, earliest := lendAfter, c.slots[0]
+	for _, slot := range c.slots {
+		if !slot.mayGiveUpSlot() {
 			return actions
 		}
-		still = min(still, h.state.SinceProgress)
-		if h.state.HandedOver < first.state.HandedOver {
-			first = h
+		idleFor = min(idleFor, slot.state.SinceProgress)
+		if slot.state.HandedOver < earliest.state.HandedOver {
+			earliest = slot
 		}
 	}
-	if still < lendAfter {
-		f.nextLook = min(f.nextLook, policy.After(f.sched.Now(), max(lendAfter-still, leastGap)))
+	if idleFor < lendAfter {
+		d.nextScan = min(d.nextScan, policy.After(d.sched.Now(), max(lendAfter-idleFor, minScanGap)))
 		return actions
 	}
-	if !f.mayAllWait(c) {
+	if !d.allMayBeDeadlocked(c) {
 		return actions
 	}
 	before := len(actions)
-	for _, h := range c.holders {
-		if f.lend(h, c.Cap) {
-			actions = append(actions, Action{Kind: Lend, Slot: h})
+	for _, slot := range c.slots {
+		if d.lend(slot, c.Cap) {
+			actions = append(actions, Action{Kind: Lend, Slot: slot})
 		}
 	}
-	if f.journal != nil && len(actions) > before {
-		f.journal.AddLent(f.describe(c, first))
+	if d.journal != nil && len(actions) > before {
+		d.journal.AddLent(d.describe(c, earliest))
 	}
 	return actions
 }
 
-// mayBeWanted reports whether the caller of an idle request may be waiting for w.
-func (w Waiter) mayBeWanted(by activity.Kind, handedOver int64) bool {
-	return w.Seq >= handedOver || w.Kind.Piped != by.Piped
+// mayBeAwaitedBy reports whether the caller of an idle request, of that kind and with that
+// hand-over, may be waiting for w.
+func (w Waiter) mayBeAwaitedBy(kind activity.Kind, handedOver int64) bool {
+	return w.Seq >= handedOver || w.Kind.Piped != kind.Piped
 }
 
-// mayAllWait reports whether each of the cap's holders may be waiting for some work that
-// waits for this cap, and for no narrower one.
-func (f *Detector) mayAllWait(c *blockedCap) bool {
-	newest := map[bool]Waiter{} // by whether it is piped
-	for _, w := range slices.Backward(f.waiters) {
+// allMayBeDeadlocked reports whether the caller of each of the cap's slots may be waiting
+// for some work that this cap blocks.
+func (d *Detector) allMayBeDeadlocked(c *blockedCap) bool {
+	// Among waiters that are equally piped, the newest is the likeliest to be awaited.
+	// So only the newest piped one and the newest other one need checking.
+	newest := map[bool]Waiter{} // by Kind.Piped
+	for _, w := range slices.Backward(d.waiters) {
 		_, found := newest[w.Kind.Piped]
-		if !found && !w.left() && f.waitsFor(w.Ticket.Lane(), c.Cap) {
+		if !found && !w.left() && d.waitsFor(w.Ticket.Lane(), c.Cap) {
 			newest[w.Kind.Piped] = w
 		}
 	}
-	for _, h := range c.holders {
-		wants := false
+	for _, slot := range c.slots {
+		awaits := false
 		for _, w := range newest {
-			wants = wants || w.mayBeWanted(h.Kind, h.state.HandedOver)
+			awaits = awaits || w.mayBeAwaitedBy(slot.Kind, slot.state.HandedOver)
 		}
-		if !wants {
+		if !awaits {
 			return false
 		}
 	}
 	return true
 }
 
-func (f *Detector) waitsFor(l *sched.Lane, c sched.Cap) bool {
+// waitsFor reports whether c is one of the lane's caps, and no narrower cap blocks or
+// delays the lane. Otherwise lending c's slots would not help it.
+func (d *Detector) waitsFor(l *sched.Lane, c sched.Cap) bool {
 	for own := range l.Caps() {
 		if own == c {
 			return true
 		}
-		if f.blocks(own) || f.sched.WaitsForTime(own.Lane) {
+		if d.blocks(own) || d.sched.WaitsForTime(own.Lane) {
 			break
 		}
 	}
 	return false
 }
 
-// lend reports whether the holder has just become a lender.
-func (f *Detector) lend(h *RunningSlot, c sched.Cap) bool {
-	if h.lent {
-		if c.Lane == nil || c.Lane.IsGroup() && h.lendsTo.Lane != nil {
-			h.lendsTo = c
+// lend lends a slot for a cap, and reports whether it has just become a lender. If it was
+// one already, its loan is widened to c if that is the wider cap.
+func (d *Detector) lend(slot *RunningSlot, c sched.Cap) bool {
+	if slot.lent {
+		wider := c.Lane == nil || c.Lane.IsGroup() && slot.lendsTo.Lane != nil
+		if wider {
+			slot.lendsTo = c
 		}
 		return false
 	}
-	if !h.Request.Lend(lendAfter) {
+	// The request may have made progress since the scan read its state. Request.Lend
+	// settles that race: either it fails, or the next progress calls Reclaim.
+	if !slot.Request.Lend(lendAfter) {
 		return false
 	}
-	if f.lenders == nil {
-		f.lenders = map[Request]*RunningSlot{}
+	if d.lenders == nil {
+		d.lenders = map[Request]*RunningSlot{}
 	}
-	f.lenders[h.Request], h.lent, h.lendsTo = h, true, c
-	f.sched.Lend(h.Lane, 1)
+	d.lenders[slot.Request] = slot
+	slot.lent, slot.lendsTo = true, c
+	d.sched.Lend(slot.Lane, 1)
 	return true
 }
 
-// Reclaim has a request's slot count again, if it is lent.
-func (f *Detector) Reclaim(r Request) {
-	h := f.lenders[r]
-	if h == nil {
+// Reclaim ends the loan of a request's slot, if it is lent.
+func (d *Detector) Reclaim(r Request) {
+	slot := d.lenders[r]
+	if slot == nil {
 		return
 	}
-	delete(f.lenders, r)
-	h.lent = false
-	f.sched.Lend(h.Lane, -1)
-	if len(f.lenders) == 0 { // otherwise the next look will do, since a borrower can take only what is lent
-		f.chooseBorrowers()
+	delete(d.lenders, r)
+	slot.lent = false
+	d.sched.Lend(slot.Lane, -1)
+	// While other lenders remain, the borrowers can stay as they are until the next scan,
+	// since the scheduler lets them take only as many slots as are lent.
+	if len(d.lenders) == 0 {
+		d.chooseBorrowers()
 	}
 }
 
 // chooseBorrowers decides afresh which waiters may borrow.
-func (f *Detector) chooseBorrowers() {
-	if len(f.lenders) == 0 && len(f.offers) == 0 {
+func (d *Detector) chooseBorrowers() {
+	if len(d.lenders) == 0 && len(d.offers) == 0 {
 		return
 	}
-	f.offers = map[sched.Cap]map[activity.Kind]int64{}
-	for _, h := range f.lenders {
-		if f.offers[h.lendsTo] == nil {
-			f.offers[h.lendsTo] = map[activity.Kind]int64{}
+	d.offers = map[sched.Cap]map[activity.Kind]int64{}
+	for _, slot := range d.lenders {
+		if d.offers[slot.lendsTo] == nil {
+			d.offers[slot.lendsTo] = map[activity.Kind]int64{}
 		}
-		earliest, found := f.offers[h.lendsTo][h.Kind]
-		if !found || h.state.HandedOver < earliest {
-			f.offers[h.lendsTo][h.Kind] = h.state.HandedOver
+		earliest, found := d.offers[slot.lendsTo][slot.Kind]
+		if !found || slot.state.HandedOver < earliest {
+			d.offers[slot.lendsTo][slot.Kind] = slot.state.HandedOver
 		}
 	}
-	f.waiters = slices.DeleteFunc(f.waiters, Waiter.left)
-	for i := range f.waiters {
-		f.classify(&f.waiters[i])
+	d.waiters = slices.DeleteFunc(d.waiters, Waiter.left)
+	for i := range d.waiters {
+		d.classify(&d.waiters[i])
 	}
 }
 
 // classify makes a waiter a borrower exactly if a lender for one of its caps may be
 // waiting for it.
 //
-// A request with another method than that lender's is preferred. It is likely to be the
-// upload that ends a download, and not one more download that will be held open.
-func (f *Detector) classify(w *Waiter) {
+// A waiter whose HTTP method differs from that lender's is preferred. It is likely to be
+// the upload that ends a download, and not one more download that will be kept open.
+func (d *Detector) classify(w *Waiter) {
 	wasBorrower, preferred := w.borrower, false
 	w.borrower = false
 	for c := range w.Ticket.Lane().Caps() {
-		for kind, handedOver := range f.offers[c] {
-			if w.mayBeWanted(kind, handedOver) {
-				w.borrower, preferred = true, preferred || w.Kind.Method != kind.Method
+		for kind, handedOver := range d.offers[c] {
+			if w.mayBeAwaitedBy(kind, handedOver) {
+				w.borrower = true
+				preferred = preferred || w.Kind.Method != kind.Method
 			}
 		}
 	}
 	if w.borrower {
-		f.sched.Promote(w.Ticket, w.Seq, preferred)
+		d.sched.Promote(w.Ticket, w.Seq, preferred)
 	} else if wasBorrower {
-		f.sched.Demote(w.Ticket, w.Priority, w.Seq)
+		d.sched.Demote(w.Ticket, w.Priority, w.Seq)
 	}
 }

@@ -7,48 +7,56 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
 )
 
-// failIfSilent fails the requests that have kept a cap full and silent for too long
-// while work waited. If the cap is one of tasks, those are the tasks' requests.
-func (f *Detector) failIfSilent(c *blockedCap, actions []Action) []Action {
-	now := f.sched.Now()
-	if slices.ContainsFunc(c.holders, func(h *RunningSlot) bool { return now-max(h.blockingSince, h.lastRequest) < failAfter }) {
+// failIfSilent appends a Fail for the requests that have kept a cap full for failAfter
+// without progress, while work waited. If the cap is one of tasks, those are the tasks'
+// requests. It fails none if any of them has made progress in that time.
+func (d *Detector) failIfSilent(c *blockedCap, actions []Action) []Action {
+	now := d.sched.Now()
+	tooRecent := func(slot *RunningSlot) bool { return now-max(slot.blockingSince, slot.lastRequestEnd) < failAfter }
+	if slices.ContainsFunc(c.slots, tooRecent) {
 		return actions
 	}
-	behind := c.holders
+	requests := c.slots
 	if c.Level > 0 {
-		behind = f.requestsOf(c.holders)
+		requests = d.requestsOf(c.slots)
 	}
-	if slices.ContainsFunc(behind, func(h *RunningSlot) bool { return h.Request != nil && h.state.SinceProgress < failAfter }) {
+	progressed := func(slot *RunningSlot) bool { return slot.Request != nil && slot.state.SinceProgress < failAfter }
+	if slices.ContainsFunc(requests, progressed) {
 		return actions
 	}
-	for _, h := range behind {
-		if h.Request != nil && !h.state.Exempt && !h.state.Idle && !h.ending {
-			h.ending, actions = true, append(actions, Action{Kind: Fail, Slot: h, Silent: h.state.SinceProgress})
-			// The host must stay muted until its next request has been silent for as long.
-			f.sched.Change(sched.Target{Name: h.Lane.Key()}, func(host *policy.Host, now policy.Time) { host.MarkSilent(now, 2*failAfter) })
+	for _, slot := range requests {
+		if slot.Request != nil && !slot.state.Exempt && !slot.state.Idle && !slot.ending {
+			slot.ending = true
+			actions = append(actions, Action{Kind: Fail, Slot: slot, Silent: slot.state.SinceProgress})
+			// Limit the host to one slot, so that its waiters do not take back all that
+			// are freed. The limit must last until its next request can have been failed
+			// as well.
+			d.sched.Change(sched.Target{Name: slot.Lane.Key()}, func(host *policy.Host, now policy.Time) { host.MarkSilent(now, 2*failAfter) })
 		}
 	}
 	return actions
 }
 
-// requestsOf returns the running requests of some tasks. A request that was sent
-// without its task's context is taken to be that of an older task with the same key.
-func (f *Detector) requestsOf(tasks []*RunningSlot) (requests []*RunningSlot) {
-	among, oldest := map[*RunningSlot]bool{}, map[string]uint64{}
+// requestsOf returns the running requests of some tasks, which are given oldest first.
+// That includes the requests of tasks nested in them. A request that was sent without its
+// task's context is assumed to belong to an older task with the same key.
+func (d *Detector) requestsOf(tasks []*RunningSlot) (requests []*RunningSlot) {
+	isGiven, oldest := map[*RunningSlot]bool{}, map[string]uint64{}
 	for _, task := range slices.Backward(tasks) {
-		among[task], oldest[task.Lane.Key()] = true, task.number
+		isGiven[task] = true
+		oldest[task.Lane.Key()] = task.number
 	}
-	for _, h := range f.holders {
-		if h.Request == nil {
+	for _, slot := range d.slots {
+		if slot.Request == nil {
 			continue
 		}
-		number, sameKey := oldest[h.Lane.Key()]
-		belongs := h.task == nil && sameKey && number < h.number
-		for task := h.runningTask(); task != nil; task = task.runningTask() {
-			belongs = belongs || among[task]
+		number, sameKey := oldest[slot.Lane.Key()]
+		belongs := slot.task == nil && sameKey && number < slot.number
+		for task := slot.runningTask(); task != nil; task = task.runningTask() {
+			belongs = belongs || isGiven[task]
 		}
 		if belongs {
-			requests = append(requests, h)
+			requests = append(requests, slot)
 		}
 	}
 	return requests

@@ -2,13 +2,16 @@
 // for them, and decides what to do about it. Like sched, it has no lock, clock or
 // goroutine.
 //
-// While work waits, a Finder looks at the running slots about once a second. What it
-// does depends on whom their holders are waiting for, and for how long:
+// While work waits, a Detector scans the running slots about once a second. A request is
+// idle if it waits for its own caller, such as one who has yet to read the response. For
+// each cap that blocks a waiter, the Detector applies four rules:
 //
-//	their callers, all of them, for a second    they lend their slots (lending.go)
-//	anybody, all of them, for 30 seconds        the log names them
-//	its caller, any one of them, for a minute   it loses its slot
-//	their servers, for ten minutes              they fail (silence.go)
+//   - If all its slots have been idle for a second, and their callers may be waiting for
+//     the blocked work, the slots are lent to that work (lending.go).
+//   - If all its slots have been held for 30 seconds, they are named in the log.
+//   - If any of its slots has been idle for a minute, that slot is freed.
+//   - If all its requests have made no progress for ten minutes, those that wait for
+//     their servers are failed (silence.go).
 package standstill
 
 import (
@@ -23,22 +26,25 @@ import (
 )
 
 const (
-	// lendAfter is what a program that waits for itself loses each time. A shorter time
-	// would pass the caps for readers that are merely slow.
+	// lendAfter is how long a program that waits for its own slot stalls each time. A
+	// shorter time would exceed the caps for readers that are merely slow.
 	lendAfter = time.Second
-	// warnAfter is long enough that few healthy downloads are named in the log.
+	// warnAfter is how long a leak goes unreported. A shorter time would name more healthy
+	// downloads in the log.
 	warnAfter = 30 * time.Second
-	// evictAfter is what a leaked body costs. A shorter time would take the slots of
-	// callers that pause, and mean to read on.
+	// evictAfter is how long a leaked body keeps its slot. A shorter time would take the
+	// slots of callers that pause, and mean to read on.
 	evictAfter = time.Minute
-	// failAfter is long, because a language model may think for minutes in silence.
+	// failAfter is how long silent servers can block other work. A shorter time would fail
+	// healthy requests, since a language model may think for minutes in silence.
 	failAfter = 10 * time.Minute
 
-	// leastGap bounds the time that the limiter spends on looking.
-	leastGap = 50 * time.Millisecond
+	// minScanGap is the shortest wait for a scan. It bounds the time spent scanning under
+	// the limiter's lock, and can make a loan late by as much.
+	minScanGap = 50 * time.Millisecond
 )
 
-// A Request is the part of an activity.Request that a Finder uses.
+// A Request is the part of an activity.Request that a Detector uses.
 type Request interface {
 	State() activity.State
 	Lend(idleFor time.Duration) bool
@@ -53,34 +59,38 @@ type RunningSlot struct {
 	// These describe an HTTP request. Request is nil for other work.
 	Request Request
 	Kind    activity.Kind
-	Strict  bool
+	Strict  bool // the slot is never lent or evicted
 
 	// Lease ends the coordinator's lease. It is nil if the slot has none.
 	Lease func()
 
-	number     uint64 // in the order of starts; zero once it has finished
-	index      int    // in Finder.holders
+	number uint64 // counts up from 1 in the order of starts; zero once it has finished
+	index  int    // in Detector.slots
+
+	// task is the task that asked for this slot, or nil. Records are reused, so the pointer
+	// is valid only while task.number equals taskNumber.
 	task       *RunningSlot
-	taskNumber uint64 // tells that task from a later user of its record
+	taskNumber uint64
 
-	started       policy.Time
-	blockingSince policy.Time // Never unless work waited for its slot at the last look
-	lastRequest   policy.Time // when a request of this task last ended
-	named, ending bool        // in the log; by an Action
+	started        policy.Time
+	blockingSince  policy.Time // since when scans have found work waiting for it, or Never
+	lastRequestEnd policy.Time // for a task: when one of its requests last ended
+	logged         bool        // a warning in the log has covered it
+	ending         bool        // an Evict or a Fail has been issued for it
 
-	state   activity.State // at the last look
+	state   activity.State // as of the last scan
 	lendsTo sched.Cap      // the widest cap for which it is lent
 	lent    bool
 }
 
-// An Action is a decision about one holder, which the Finder's owner must carry out.
+// An Action is a decision about one slot, which the Detector's owner must carry out.
 type Action struct {
 	Kind   ActionKind
 	Slot   *RunningSlot
-	Silent time.Duration // for Fail
+	Silent time.Duration // for Fail: how long the server has been silent
 }
 
-// ActionKind says what to do with a holder.
+// ActionKind says what to do with a slot.
 type ActionKind int
 
 // The kinds of action.
@@ -99,169 +109,184 @@ type Detector struct {
 	fleet   Fleet            // may be nil
 	journal *journal.Journal // may be nil
 
-	holders  []*RunningSlot
-	requests int // among the holders
-	starts   uint64
-	nextLook policy.Time
+	slots    []*RunningSlot
+	requests int    // how many of the slots are HTTP requests
+	starts   uint64 // the last RunningSlot.number given out
+	nextScan policy.Time
 
 	lending
 }
 
-// New returns a finder for s. The fleet and the journal may be nil.
+// New returns a detector for s. The fleet and the journal may be nil.
 func New(s *sched.Scheduler, f Fleet, j *journal.Journal) *Detector {
-	return &Detector{sched: s, fleet: f, journal: j, nextLook: policy.Never}
+	return &Detector{sched: s, fleet: f, journal: j, nextScan: policy.Never}
 }
 
 // Started records a slot. task is the running task that asked for it, or nil.
-func (f *Detector) Started(h, task *RunningSlot) {
-	f.starts++
-	h.number, h.index, h.started, h.blockingSince = f.starts, len(f.holders), f.sched.Now(), policy.Never
-	f.holders = append(f.holders, h)
+func (d *Detector) Started(slot, task *RunningSlot) {
+	d.starts++
+	slot.number, slot.index = d.starts, len(d.slots)
+	slot.started, slot.blockingSince = d.sched.Now(), policy.Never
+	d.slots = append(d.slots, slot)
 	if task != nil {
-		h.task, h.taskNumber = task, task.number
+		slot.task, slot.taskNumber = task, task.number
 	}
-	if h.Request != nil {
-		f.requests++
+	if slot.Request != nil {
+		d.requests++
 	}
 }
 
-// Finished forgets a slot, before the scheduler does.
-func (f *Detector) Finished(h *RunningSlot) {
-	if h.Request != nil {
-		f.requests--
-		f.Reclaim(h.Request)
-		for task := h.runningTask(); task != nil; task = task.runningTask() {
-			task.lastRequest = f.sched.Now()
+// Finished forgets a slot. It must be called before the scheduler's Finish, while the
+// slot's lane is still valid.
+func (d *Detector) Finished(slot *RunningSlot) {
+	if slot.Request != nil {
+		d.requests--
+		d.Reclaim(slot.Request)
+		for task := slot.runningTask(); task != nil; task = task.runningTask() {
+			task.lastRequestEnd = d.sched.Now()
 		}
 	}
-	end := len(f.holders) - 1
-	last := f.holders[end]
-	f.holders[h.index], last.index = last, h.index
-	f.holders[end], f.holders, h.number = nil, f.holders[:end], 0
+	end := len(d.slots) - 1
+	last := d.slots[end]
+	d.slots[slot.index], last.index = last, slot.index
+	d.slots[end] = nil
+	d.slots = d.slots[:end]
+	slot.number = 0
 }
 
 // runningTask returns the task that asked for the slot, if that still runs.
-func (h *RunningSlot) runningTask() *RunningSlot {
-	if h.task == nil || h.task.number != h.taskNumber {
+func (slot *RunningSlot) runningTask() *RunningSlot {
+	if slot.task == nil || slot.task.number != slot.taskNumber {
 		return nil
 	}
-	return h.task
+	return slot.task
 }
 
-// NeedsClock reports whether the next event needs the time. Without a logger, only HTTP
-// requests give a look anything to find.
-func (f *Detector) NeedsClock() bool { return f.requests > 0 || f.waiters != nil || f.journal != nil }
+// NeedsClock reports whether the next event needs the time. Without a logger, a scan can
+// act only on HTTP requests, so other work does not pay for reading the clock.
+func (d *Detector) NeedsClock() bool { return d.requests > 0 || d.waiters != nil || d.journal != nil }
 
-// NextAlarm returns when Look must be called, or Never.
-func (f *Detector) NextAlarm() policy.Time { return f.nextLook }
+// NextAlarm returns when Scan must be called, or Never.
+func (d *Detector) NextAlarm() policy.Time { return d.nextScan }
 
-// ScheduleScan ends an event that read the time. It sets the alarm while there can be a
-// standstill. An alarm that is no longer needed is left to ring, which saves moving a
-// timer for each waiter.
-func (f *Detector) ScheduleScan() {
-	if f.waiters != nil && f.sched.LevelWaiting(0) == 0 {
-		f.waiters = nil
+// ScheduleScan must be called at the end of each event that read the time. It sets the
+// alarm if a standstill is possible. When the last waiter leaves, the alarm is left to
+// fire, which saves moving a timer for each waiter.
+func (d *Detector) ScheduleScan() {
+	if d.waiters != nil && d.sched.LevelWaiting(0) == 0 {
+		d.waiters = nil
 	}
 	switch {
-	case len(f.holders) == 0 || !f.NeedsClock():
-		f.nextLook = policy.Never
-	case f.nextLook == policy.Never && f.worthLooking():
-		f.nextLook = policy.After(f.sched.Now(), leastGap)
+	case len(d.slots) == 0 || !d.NeedsClock():
+		d.nextScan = policy.Never
+	case d.nextScan == policy.Never && d.worthScanning():
+		d.nextScan = policy.After(d.sched.Now(), minScanGap)
 	}
 }
 
-// worthLooking is always true for requests in a fleet, where the waiter may be in
-// another process.
-func (f *Detector) worthLooking() bool {
-	u := f.sched.Usage()
-	return u.Requests.Waiting+u.Tasks.Waiting > 0 || f.fleet != nil && f.requests > 0
+// worthScanning reports whether any work may be waiting for a slot. With a fleet, that is
+// so whenever requests run, since the waiter may be in another process.
+func (d *Detector) worthScanning() bool {
+	u := d.sched.Usage()
+	return u.Requests.Waiting+u.Tasks.Waiting > 0 || d.fleet != nil && d.requests > 0
 }
 
-// A blockedCap is a cap for whose slots work waits, and their holders, oldest first.
+// A blockedCap is a cap that blocks some waiter, with the slots that fill it, oldest
+// first.
 type blockedCap struct {
 	sched.Cap
-	holders []*RunningSlot
+	slots []*RunningSlot
 }
 
 // Scan finds the standstills, and returns what must be done about them.
-func (f *Detector) Scan() (actions []Action) {
-	now := f.sched.Now()
-	f.nextLook = policy.Never
-	if f.worthLooking() {
-		f.nextLook = policy.After(now, lendAfter) // a request that turns idle just now is found in time
+func (d *Detector) Scan() (actions []Action) {
+	now := d.sched.Now()
+	d.nextScan = policy.Never
+	if d.worthScanning() {
+		// This is soon enough for a request that turns idle just after this scan.
+		d.nextScan = policy.After(now, lendAfter)
 	}
-	caps := f.blockedCaps()
+	caps := d.blockedCaps()
 	for _, c := range caps {
-		actions = f.lendIfStill(c, actions)
-		actions = f.failIfSilent(c, actions)
-		f.warnIfOld(c)
+		actions = d.lendIfIdle(c, actions)
+		actions = d.failIfSilent(c, actions)
+		d.warnIfOld(c)
 	}
-	for _, h := range f.holders {
-		wanted := h.blockingSince != policy.Never || f.fleet != nil
-		if wanted && h.mayMakeRoom() && h.state.SinceProgress >= evictAfter {
-			h.ending, actions = true, append(actions, Action{Kind: Evict, Slot: h})
+	for _, slot := range d.slots {
+		// With a fleet, the waiter may be in another process.
+		wanted := slot.blockingSince != policy.Never || d.fleet != nil
+		if wanted && slot.mayGiveUpSlot() && slot.state.SinceProgress >= evictAfter {
+			slot.ending = true
+			actions = append(actions, Action{Kind: Evict, Slot: slot})
 		}
 	}
-	f.chooseBorrowers()
+	d.chooseBorrowers()
 	return actions
 }
 
-// blockedCaps also brings each holder's state and blockingSince up to date.
-func (f *Detector) blockedCaps() (caps []*blockedCap) {
+// blockedCaps returns the caps that block a waiter. It also brings each slot's state and
+// blockingSince up to date.
+func (d *Detector) blockedCaps() (caps []*blockedCap) {
 	seen := map[sched.Cap]*blockedCap{} // nil for a cap that blocks nothing
-	oldestFirst := slices.SortedFunc(slices.Values(f.holders), func(a, b *RunningSlot) int { return cmp.Compare(a.number, b.number) })
-	for _, h := range oldestFirst {
-		if h.Request != nil {
-			h.state = h.Request.State()
+	oldestFirst := slices.SortedFunc(slices.Values(d.slots), func(a, b *RunningSlot) int { return cmp.Compare(a.number, b.number) })
+	for _, slot := range oldestFirst {
+		if slot.Request != nil {
+			slot.state = slot.Request.State()
 		}
-		since := min(h.blockingSince, f.sched.Now())
-		h.blockingSince = policy.Never
-		for c := range h.Lane.Caps() {
+		since := min(slot.blockingSince, d.sched.Now())
+		slot.blockingSince = policy.Never
+		for c := range slot.Lane.Caps() {
 			blocked, known := seen[c]
-			if !known && f.blocks(c) {
+			if !known && d.blocks(c) {
 				blocked = &blockedCap{Cap: c}
 				caps = append(caps, blocked)
 			}
 			seen[c] = blocked
 			if blocked != nil {
-				blocked.holders, h.blockingSince = append(blocked.holders, h), since
+				blocked.slots = append(blocked.slots, slot)
+				slot.blockingSince = since
 			}
 		}
 	}
 	return caps
 }
 
-func (f *Detector) blocks(c sched.Cap) bool {
-	return f.sched.Blocks(c) || f.fleet != nil && f.fleet.Blocks(c)
+// blocks reports whether a cap blocks a waiter, in this process or by the fleet's last
+// reply.
+func (d *Detector) blocks(c sched.Cap) bool {
+	return d.sched.Blocks(c) || d.fleet != nil && d.fleet.Blocks(c)
 }
 
-// mayMakeRoom reports whether the holder is a request that waits for its own caller.
-func (h *RunningSlot) mayMakeRoom() bool { return h.state.Idle && !h.Strict && !h.ending }
+// mayGiveUpSlot reports whether the slot may be lent or evicted, once it has been idle for
+// long enough.
+func (slot *RunningSlot) mayGiveUpSlot() bool { return slot.state.Idle && !slot.Strict && !slot.ending }
 
-// warnIfOld names a cap's slots in the log if they are all old. A slot that is freed is
-// taken again at once, so none of them has been freed for as long.
-func (f *Detector) warnIfOld(c *blockedCap) {
-	now := f.sched.Now()
-	if f.journal == nil || now-c.holders[len(c.holders)-1].started < warnAfter {
+// warnIfOld logs a cap's slots if even the newest has been held for warnAfter. While work
+// waits, a freed slot is taken again at once, so this means that none has been freed for
+// that long.
+func (d *Detector) warnIfOld(c *blockedCap) {
+	now := d.sched.Now()
+	if d.journal == nil || now-c.slots[len(c.slots)-1].started < warnAfter {
 		return
 	}
-	i := slices.IndexFunc(c.holders, func(h *RunningSlot) bool { return !h.named && !h.CallSite.LoggedRecently(now) })
-	// If the log has no room for the line, a later look will find the slots again.
-	if i >= 0 && f.journal.AddStuck(f.describe(c, c.holders[i])) {
-		for _, h := range c.holders {
-			h.named = true
-			h.CallSite.MarkLogged(now)
+	i := slices.IndexFunc(c.slots, func(slot *RunningSlot) bool { return !slot.logged && !slot.CallSite.LoggedRecently(now) })
+	// If the log has no room for the line, a later scan will find the slots again.
+	if i >= 0 && d.journal.AddStuck(d.describe(c, c.slots[i])) {
+		for _, slot := range c.slots {
+			slot.logged = true
+			slot.CallSite.MarkLogged(now)
 		}
 	}
 }
 
-// describe returns what the log says of a cap's slots, of which it names one.
-func (f *Detector) describe(c *blockedCap, named *RunningSlot) *journal.Slots {
-	const maxHosts = 8
-	s := &journal.Slots{Tasks: c.Level > 0, Count: len(c.holders), Held: f.sched.Now() - named.started, CallSite: named.CallSite}
-	for _, h := range c.holders {
-		if len(s.Hosts) < maxHosts && !slices.Contains(s.Hosts, h.Lane.Key()) {
-			s.Hosts = append(s.Hosts, h.Lane.Key())
+// describe summarizes a cap's slots for the log, with the call site and the age of the
+// named one.
+func (d *Detector) describe(c *blockedCap, named *RunningSlot) *journal.Slots {
+	const maxHosts = 8 // More would make the line hard to read.
+	s := &journal.Slots{Tasks: c.Level > 0, Count: len(c.slots), Held: d.sched.Now() - named.started, CallSite: named.CallSite}
+	for _, slot := range c.slots {
+		if len(s.Hosts) < maxHosts && !slices.Contains(s.Hosts, slot.Lane.Key()) {
+			s.Hosts = append(s.Hosts, slot.Lane.Key())
 		}
 	}
 	return s
