@@ -8,15 +8,17 @@ import (
 	"github.com/hostlimit/hostlimit/internal/activity"
 )
 
-// Acquire waits for a slot on level 0. Package transport passes an activity.Request
-// as ctx.
+// Acquire waits for a slot on level 0. Package transport passes an *activity.Request as
+// ctx, which wraps the real context and lets the limiter watch the request.
 func (l *Limiter) Acquire(ctx context.Context, key string) (Slot, error) {
-	since, from := l.Timestamp(), Requester{origin: l.here()}
+	since := l.Timestamp()
+	from := Requester{callSite: l.callSite()}
 	r, isRequest := ctx.(*activity.Request)
 	if isRequest {
 		ctx, r.Limiter = r.Context, l
 		task := l.taskOf(ctx)
-		from.request, from.task, from.hurried = r, task.slot, r.Redirected && hasOwnLimit(r, task)
+		from.request, from.task = r, task.slot
+		from.ownTimeLimit = r.Redirected && hasOwnTimeLimit(r, task)
 	}
 	s, err := l.acquire(ctx, key, since, &from)
 	if err != nil {
@@ -29,14 +31,17 @@ func (l *Limiter) Acquire(ctx context.Context, key string) (Slot, error) {
 	return s, nil
 }
 
+// acquire is Acquire without the calls to the observer. If the work can start at once and
+// no coordinator has to be asked, it allocates nothing.
 func (l *Limiter) acquire(ctx context.Context, key string, since time.Duration, from *Requester) (Slot, error) {
 	if ctx.Err() != nil {
 		return Slot{}, l.Error(key, ContextError(ctx))
 	}
-	options, address := OptionsOf(ctx), l.WithGroup(key)
+	options, grouped := OptionsOf(ctx), l.WithGroup(key)
 	l.mu.Lock()
+	// The standstill detector needs the start time of every HTTP request.
 	l.catchUpIfLocked(from.request != nil)
-	ln := l.sched.LaneIn(0, address.Key, address.Group)
+	ln := l.sched.LaneIn(0, grouped.Key, grouped.Group)
 	if l.fleet == nil && l.sched.CanStart(ln, options.Cost) {
 		s := l.startLocked(ln, options.Cost, nil, from)
 		l.dispatchAndUnlock(nil)
@@ -45,12 +50,12 @@ func (l *Limiter) acquire(ctx context.Context, key string, since time.Duration, 
 	c := &caller{from: *from, answered: make(chan struct{})}
 	c.ticket.Owner, c.ticket.Since, c.ticket.Cost = c, since, options.Cost
 	full := l.enqueueCallerLocked(c, ln, options.Priority)
-	mayBeSetAside := l.trySetAsideLocked(c)
+	retrySetAside := l.trySetAsideLocked(c)
 	l.dispatchAndUnlock(nil)
 	if full != nil {
 		return Slot{}, full
 	}
-	return l.await(ctx, c, key, mayBeSetAside)
+	return l.await(ctx, c, key, retrySetAside)
 }
 
 // A caller is a goroutine that waits in Acquire.
@@ -60,9 +65,11 @@ type caller struct {
 	answered chan struct{} // closed once slot or err is set
 	slot     Slot
 	err      error
-	setAside bool // its task, for this wait; guarded by the limiter's lock
+	setAside bool // this wait keeps its task set aside; guarded by the limiter's lock
 }
 
+// enqueueCallerLocked queues the caller, and tells the standstill detector, which may let
+// it borrow a slot. It returns the refusal if the lane's queue is full.
 func (l *Limiter) enqueueCallerLocked(c *caller, ln *lane, priority int) (full error) {
 	seq, full := l.enqueueLocked(&c.ticket, ln, priority, true)
 	if full != nil {
@@ -89,10 +96,13 @@ func (c *caller) Refuse(r Refusal) {
 	close(c.answered)
 }
 
-// await waits out a race of three: a grant, a refusal by the limiter, and the
-// end of ctx or of a request's QueueTimeout. The last one only withdraws the ticket, so
-// exactly one answer comes in every case.
-func (l *Limiter) await(ctx context.Context, c *caller, key string, mayBeSetAside bool) (Slot, error) {
+// await blocks until the queued caller is granted a slot or refused.
+//
+// Three things race: a grant, a refusal by the limiter, and the end of ctx or of the
+// request's QueueTimeout. The last only withdraws the ticket, which is a refusal if the
+// ticket is still queued and does nothing otherwise. So exactly one answer comes in every
+// case.
+func (l *Limiter) await(ctx context.Context, c *caller, key string, retrySetAside bool) (Slot, error) {
 	var timedOut <-chan time.Time
 	if c.from.request != nil && c.from.request.QueueTimeout > 0 {
 		timer := time.NewTimer(c.from.request.QueueTimeout)
@@ -100,9 +110,11 @@ func (l *Limiter) await(ctx context.Context, c *caller, key string, mayBeSetAsid
 		timedOut = timer.C
 	}
 	ended := ctx.Done()
-	for gap, waiting := firstAsideGap, ended != nil || timedOut != nil || mayBeSetAside; waiting; gap = min(2*gap, longestAsideGap) {
+	// If only the answer can end the wait, the plain receive after the loop is enough.
+	waiting := ended != nil || timedOut != nil || retrySetAside
+	for gap := firstAsideGap; waiting; gap = min(2*gap, longestAsideGap) {
 		var tryAside <-chan time.Time
-		if mayBeSetAside {
+		if retrySetAside {
 			tryAside = time.After(gap)
 		}
 		waiting = false
@@ -113,23 +125,16 @@ func (l *Limiter) await(ctx context.Context, c *caller, key string, mayBeSetAsid
 		case <-ended:
 			l.Withdraw(&c.ticket, ContextError(ctx))
 		case <-tryAside:
-			waiting, mayBeSetAside = true, l.trySetAside(c)
+			retrySetAside = l.trySetAside(c)
+			waiting = true
 		}
 	}
 	<-c.answered
 	if c.err == nil && ctx.Err() != nil {
-		// The grant came first, but an ended context must take nothing.
+		// The grant won the race, but a caller whose context has ended must not get a
+		// slot.
 		c.slot.Release(nil)
 		return Slot{}, l.Error(key, ContextError(ctx))
 	}
 	return c.slot, c.err
-}
-
-// admittedOrRelease tells the observer. If that panics, the caller never gets the slot,
-// so it is released here.
-func (s Slot) admittedOrRelease(ctx context.Context, since time.Duration) {
-	unclaimed := s
-	defer func() { unclaimed.Release(nil) }()
-	s.Admitted(ctx, since)
-	unclaimed = Slot{}
 }

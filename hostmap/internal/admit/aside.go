@@ -6,20 +6,25 @@ import (
 	"github.com/hostlimit/hostlimit/internal/activity"
 )
 
-// A task keeps its slot while its request waits. So twenty tasks that were redirected to
-// one slow host would stop all others. Such a task is set aside: it keeps its host's slot,
-// and stops counting against the global cap until its request starts.
+// A task keeps its slot while its HTTP request waits. So twenty tasks that were redirected
+// to one slow host would fill the global cap and stop all other tasks. Such a task is set
+// aside: it keeps its host's slot, but stops counting against the global cap until its
+// request leaves the queue.
 //
-// That goes for a hop of a redirect, and for a request under the task's own key. Any other
-// wait still counts, or tasks that all upload to one full host would pile up in memory.
+// Only two kinds of request set their task aside: a later hop of a redirect, and a request
+// for the task's own key. If any wait did so, tasks that all upload to one full host would
+// pile up in memory.
 
 const (
-	// maxSetAside bounds the goroutines and the memory of the tasks that are set aside.
+	// maxSetAside is the most tasks that are set aside at once. A higher bound would get
+	// past more slow hosts, but each such task keeps its goroutine and its memory.
 	maxSetAside = 1000
 
-	// A request that waits for something else may come to wait for its host, as when the
-	// fleet has answered. It asks again after these gaps, which double.
-	firstAsideGap, longestAsideGap = 2 * time.Millisecond, time.Second
+	// A request that waits for something else may later come to wait for its host, as when
+	// the coordinator denies it a lease. So it tries again to set its task aside, after
+	// gaps that double. Shorter gaps would notice that sooner, but take the lock more often.
+	firstAsideGap   = 2 * time.Millisecond
+	longestAsideGap = time.Second
 )
 
 // trySetAsideLocked sets the task of a queued caller aside if it can. It reports whether
@@ -29,16 +34,20 @@ func (l *Limiter) trySetAsideLocked(c *caller) (tryAgain bool) {
 	if ln == nil || !task.heldLocked() || l.cfg.Sched.MaxTasks > 0 {
 		return false
 	}
-	// Each task that takes this one's place may add to the queue at a redirect's target. That
-	// must not make a request run out of time, or find the queue full.
-	if ln.Key() != task.Key() && (!c.from.request.Redirected || c.from.hurried) {
-		return false
-	}
-	if ln.Key() != task.Key() && l.cfg.MaxWaiting > 0 && ln.Waiting+l.sched.LevelLimit(1) > l.cfg.MaxWaiting {
-		return true
+	if ln.Key() != task.Key() {
+		// Each task that starts in this one's place may be redirected to the same host, and
+		// lengthen its queue. That must not make a request run out of time, or find the
+		// queue full.
+		if !c.from.request.Redirected || c.from.ownTimeLimit {
+			return false
+		}
+		if l.cfg.MaxWaiting > 0 && ln.Waiting+l.sched.LevelLimit(1) > l.cfg.MaxWaiting {
+			return true
+		}
 	}
 	waitsForHost := l.sched.HostBlocked(ln) || l.fleet != nil && l.fleet.HostBlocked(ln)
-	if !waitsForHost || task.state.waitingRequests == 0 && l.tasksSetAside == maxSetAside {
+	tooManyAside := task.state.waitingRequests == 0 && l.tasksSetAside == maxSetAside
+	if !waitsForHost || tooManyAside {
 		return true
 	}
 	c.setAside = true
@@ -49,14 +58,15 @@ func (l *Limiter) trySetAsideLocked(c *caller) (tryAgain bool) {
 	return false
 }
 
-// hasOwnLimit reports whether a request's wait is bounded sooner than its task is.
-func hasOwnLimit(r *activity.Request, task taskContext) bool {
+// hasOwnTimeLimit reports whether a task's request has a QueueTimeout, or a deadline other
+// than the task's. It is false for a request that belongs to no task.
+func hasOwnTimeLimit(r *activity.Request, task taskContext) bool {
 	if task.Context == nil {
 		return false
 	}
-	own, hasOwn := r.Deadline()
-	tasks, _ := task.Deadline()
-	return r.QueueTimeout > 0 || hasOwn && !own.Equal(tasks)
+	deadline, hasDeadline := r.Deadline()
+	taskDeadline, _ := task.Deadline()
+	return r.QueueTimeout > 0 || hasDeadline && !deadline.Equal(taskDeadline)
 }
 
 func (l *Limiter) trySetAside(c *caller) (tryAgain bool) {
@@ -67,7 +77,8 @@ func (l *Limiter) trySetAside(c *caller) (tryAgain bool) {
 	return tryAgain
 }
 
-// leftQueueLocked has a task count again when the last of its requests stops waiting.
+// leftQueueLocked is called for each ticket that is granted or withdrawn. If that was the
+// last request to keep its task set aside, the task counts against the global cap again.
 func (l *Limiter) leftQueueLocked(t *Ticket) {
 	c, isCaller := t.Owner.(*caller)
 	if !isCaller || !c.setAside || !c.from.task.heldLocked() {
@@ -80,8 +91,9 @@ func (l *Limiter) leftQueueLocked(t *Ticket) {
 	}
 }
 
-// setAsideLocked changes whether a task counts, here and in the fleet.
-func (l *Limiter) setAsideLocked(task *slot, aside bool) {
+// setAsideLocked takes a task out of the global count, or puts it back, both in this
+// process and in the fleet.
+func (l *Limiter) setAsideLocked(task *slotState, aside bool) {
 	n := -1
 	if aside {
 		n = 1
@@ -89,10 +101,11 @@ func (l *Limiter) setAsideLocked(task *slot, aside bool) {
 	l.tasksSetAside += n
 	l.sched.SetAside(task.lane.Level(), n)
 	tellFleet := task.setLeaseAside
-	if tellFleet == nil || task.holder.Lease == nil { // the second if it is being released
+	// The lease is nil once Release has queued its end, and SetAside must not follow that.
+	if tellFleet == nil || task.running.Lease == nil {
 		return
 	}
-	l.ends.leases = append(l.ends.leases, func() { tellFleet(aside) })
+	l.updates.calls = append(l.updates.calls, func() { tellFleet(aside) })
 	if aside {
 		l.fleet.MadeRoom(task.lane.Level())
 	}

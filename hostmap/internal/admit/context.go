@@ -4,23 +4,28 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/journal"
+	"github.com/hostlimit/hostlimit/internal/activity"
 )
 
-// WorkOptions are what a context says about the work that is done under it.
+// WorkOptions are the priority and the cost that a context gives to the work done under
+// it.
 type WorkOptions struct{ Priority, Cost int }
 
-// optionsKey holds all the terms, so that an admission needs one look-up.
+// optionsKey is the one context key for all the options, so that an admission needs only
+// one look-up.
 type optionsKey struct{}
 
-// WithOptions returns a context that carries t.
-func WithOptions(ctx context.Context, t WorkOptions) context.Context {
-	return context.WithValue(ctx, optionsKey{}, t)
+// WithOptions returns a context that carries options.
+func WithOptions(ctx context.Context, options WorkOptions) context.Context {
+	return context.WithValue(ctx, optionsKey{}, options)
 }
 
-// OptionsOf returns the terms that ctx carries, or the zero ones.
+// OptionsOf returns the options that ctx carries, or the zero value.
 func OptionsOf(ctx context.Context) WorkOptions {
-	t, _ := ctx.Value(optionsKey{}).(WorkOptions)
-	return t
+	options, _ := ctx.Value(optionsKey{}).(WorkOptions)
+	return options
 }
 
 // A taskContext is the context of one task. It tells the limiter which task a
@@ -31,8 +36,8 @@ type taskContext struct {
 	level int
 }
 
-// taskKey names the limiter, because a task of another limiter holds none of this
-// one's slots.
+// taskKey is the context key of a taskContext. It includes the limiter, because a task of
+// another limiter holds none of this one's slots.
 type taskKey struct{ limiter *Limiter }
 
 // TaskContext returns the context for the task that holds the slot.
@@ -47,13 +52,29 @@ func (c *taskContext) Value(key any) any {
 	return c.Context.Value(key)
 }
 
-// taskOf returns the task that ctx comes from, or else a zero one, of level 0.
+// taskOf returns the innermost task of this limiter that ctx comes from. If there is none,
+// it returns the zero value, whose level is 0.
 func (l *Limiter) taskOf(ctx context.Context) taskContext {
 	c, found := ctx.Value(taskKey{l}).(*taskContext)
 	if !found {
 		return taskContext{}
 	}
 	return *c
+}
+
+// A Requester says who asked for some work.
+type Requester struct {
+	callSite     *journal.CallSite // nil without a logger
+	task         Slot              // of the task that asked, if any
+	request      *activity.Request // nil unless the transport asked
+	ownTimeLimit bool              // the request is a redirect with a time limit that its task lacks
+}
+
+// RequesterOf returns the requester of the tasks that are started under ctx, and their
+// level. It must be called on the user's goroutine, whose stack it may record.
+func (l *Limiter) RequesterOf(ctx context.Context) (from Requester, level int) {
+	task := l.taskOf(ctx)
+	return Requester{callSite: l.callSite(), task: task.slot}, task.level + 1
 }
 
 // ContextError returns an error that matches both the error and the cause of an

@@ -17,7 +17,7 @@ type RefusalDetails struct {
 	Cause     error
 	Reason    policy.Reason
 	Until     time.Time
-	Condition string // what kept the host shut at the time, if anything
+	Condition string // the host's state in words, if that blocked the work
 }
 
 // Error returns the error for work that was refused before it came to wait.
@@ -25,10 +25,14 @@ func (l *Limiter) Error(key string, cause error) error {
 	return l.cfg.Error(RefusalDetails{Key: key, Cause: cause})
 }
 
-// errorLocked returns the error for work of this cost that waited on a lane, or would have.
+// errorLocked returns the error for work of this cost that waited on a lane, or would
+// have. The error says why the work waited. The work cannot pass the lane's first waiter,
+// so that waiter's reason is given if it lasts longer.
 func (l *Limiter) errorLocked(ln *lane, cost int, cause error) error {
 	now := l.sched.Now()
-	w := l.orFleet(l.sched.WaitReason(ln, now, cost).Longer(l.sched.WaitReason(ln, now, ln.NextCost())))
+	own := l.sched.WaitReason(ln, now, cost)
+	first := l.sched.WaitReason(ln, now, ln.NextCost())
+	w := l.orFleet(own.Longer(first))
 	r := RefusalDetails{Key: ln.Key(), Cause: cause, Reason: w.Reason, Condition: l.sched.Status(ln, cost).Condition()}
 	if w.Until > 0 {
 		r.Until = l.clock.epoch.Add(w.Until)
@@ -36,7 +40,8 @@ func (l *Limiter) errorLocked(ln *lane, cost int, cause error) error {
 	return l.cfg.Error(r)
 }
 
-// orFleet takes why some work waits, as far as the scheduler knows.
+// orFleet returns w, the scheduler's reason why some work waits. If the scheduler knows of
+// none and there is a coordinator, the work must be waiting for the fleet.
 func (l *Limiter) orFleet(w policy.Wait) policy.Wait {
 	if l.fleet != nil {
 		return w.Longer(policy.Wait{Reason: policy.HeldByFleet})
@@ -50,20 +55,20 @@ type PanicError struct {
 	stack []byte
 }
 
-func (f *PanicError) Error() string {
-	if f.Value == nil {
-		return fmt.Sprintf("hostmap: runtime.Goexit was called\n\n%s", f.stack)
+func (e *PanicError) Error() string {
+	if e.Value == nil {
+		return fmt.Sprintf("hostmap: runtime.Goexit was called\n\n%s", e.stack)
 	}
-	return fmt.Sprintf("hostmap: panic: %v\n\n%s", f.Value, f.stack)
+	return fmt.Sprintf("hostmap: panic: %v\n\n%s", e.Value, e.stack)
 }
 
-func (f *PanicError) Unwrap() error {
-	err, _ := f.Value.(error)
+func (e *PanicError) Unwrap() error {
+	err, _ := e.Value.(error)
 	return err
 }
 
 // CatchPanic calls f, and then failed if f panicked or called Goexit. A panic ends
-// there. Nothing can stop a Goexit, so in that case Guard does not return.
+// there. Nothing can stop a Goexit, so in that case CatchPanic does not return.
 func CatchPanic(f func(), failed func(*PanicError)) {
 	returned := false
 	defer func() {

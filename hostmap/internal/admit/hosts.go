@@ -25,7 +25,8 @@ func (l *Limiter) SetPattern(domain string, r policy.Rule) {
 	l.dispatchAndUnlock(nil)
 }
 
-// changeLocked makes a change that may put the fleet's last no out of date.
+// changeLocked changes a target's policies, and tells the fleet, because the coordinator's
+// last denial for the target may no longer apply.
 func (l *Limiter) changeLocked(t Target, change func(*policy.Host, policy.Time)) {
 	l.sched.Change(t, change)
 	if l.fleet != nil {
@@ -49,7 +50,7 @@ func (l *Limiter) SetLimits(global, perHost int) {
 	l.dispatchAndUnlock(nil)
 }
 
-// Pause starts nothing for a target during d, here or in the fleet.
+// Pause blocks all starts for a target during d, both in this process and in the fleet.
 func (l *Limiter) Pause(t Target, d time.Duration) {
 	l.mu.Lock()
 	l.catchUpIfLocked(true)
@@ -60,10 +61,11 @@ func (l *Limiter) Pause(t Target, d time.Duration) {
 	}
 }
 
-// Resume lets a target's work start again. The fleet is told first, or the waiters
-// would ask it, and be parked for the rest of its pause.
+// Resume lets a target's work start again. The coordinator is told first. Otherwise the
+// waiters would ask it for leases, be denied, and be parked for the rest of its pause.
 func (l *Limiter) Resume(t Target) {
-	defer func() { // even if the coordinator panics
+	// The local change is deferred so that it is made even if the coordinator panics.
+	defer func() {
 		l.mu.Lock()
 		l.catchUpLocked()
 		l.changeLocked(t, func(h *policy.Host, _ policy.Time) { h.Resume() })
@@ -74,8 +76,9 @@ func (l *Limiter) Resume(t Target) {
 	}
 }
 
-// resumedElsewhere ends a pause that the fleet no longer has. What this process
-// has learned of the host by itself still holds.
+// resumedElsewhere is called by the coordinator when another process has ended a pause.
+// Unlike Resume, it ends only the pause, and keeps what this process has learned about the
+// host.
 func (l *Limiter) resumedElsewhere(t Target) {
 	l.mu.Lock()
 	l.catchUpLocked()
@@ -90,15 +93,15 @@ func (l *Limiter) TaskLimit() int {
 	return l.sched.LevelLimit(1)
 }
 
-// Usage returns the totals.
+// Usage returns how much work runs and waits in all.
 func (l *Limiter) Usage() sched.Usage {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.sched.Usage()
 }
 
-// Hosts calls visit, under the lock, for each host, or else each group, that is in
-// use. The usage's times count from epoch.
+// Hosts calls visit, under the lock, for each host that is in use, or for each group if
+// groups is set. The times in a Usage count from epoch.
 func (l *Limiter) Hosts(groups bool, visit func(key string, u sched.Usage, epoch time.Time)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -31,48 +31,64 @@ type Config struct {
 	Logger      *slog.Logger                 // may be nil
 	Clock       Clock
 
-	// Error makes the error of a refusal. It may be called under the lock.
+	// Error turns a refusal into the error that users see. It may be called under the
+	// lock.
 	Error func(RefusalDetails) error
 }
 
-// A Limiter hands out slots.
+// A Limiter hands out slots. A method whose name ends in Locked or AndUnlock must be
+// called with mu held.
 type Limiter struct {
-	cfg      Config           // fixed
-	fleet    *fleet.Fleet     // nil without a coordinator; its contents are guarded by mu
-	journal  *journal.Journal // the same, without a logger
-	listens  atomic.Bool      // something needs every slot's outcome
-	arrivals atomic.Int64     // one more than the place of the last caller to be queued
+	cfg Config // fixed
 
-	// mu guards what follows. No user code runs and no goroutine starts under it,
-	// and large jobs take it for a short step at a time.
-	mu       sync.Mutex
-	sched    *sched.Scheduler
-	detector *standstill.Detector
-	clock    clock
-	ends     ends
-	spare    []*slot
-	backlog  bool // a goroutine is on its way to make more starts, or ring more alarms
+	// These pointers are fixed, and what they point to is guarded by mu.
+	fleet   *fleet.Fleet     // nil without a coordinator
+	journal *journal.Journal // nil without a logger
 
+	// needsOutcomes is set once the observer or a policy needs every slot's outcome, and
+	// is never cleared. Until then, a Report that restricts nothing skips the lock.
+	needsOutcomes atomic.Bool
+
+	// arrivals is one more than the sequence number of the last Acquire that had to
+	// queue. Requests read it without the lock.
+	arrivals atomic.Int64
+
+	// mu guards what follows. No user code runs and no goroutine starts under it, and a
+	// long operation lets go of it after each step: see stepSize.
+	mu            sync.Mutex
+	sched         *sched.Scheduler
+	detector      *standstill.Detector
+	clock         clock
+	updates       leaseUpdates // for the next round trip to the coordinator
+	spare         []*slotState // released, and ready for reuse
 	tasksSetAside int
-	interruptions []func() // of requests; each needs a goroutine once the lock is let go
+
+	// dispatchPending is set while a goroutine is on its way to resumeDispatch, to make
+	// the starts and fire the alarms that did not fit into an earlier step.
+	dispatchPending bool
+
+	// interruptions are calls to the transport that evict or fail a request. Each gets a
+	// goroutine once the lock is released.
+	interruptions []func()
 }
 
-// step is how many tickets, starts or alarms are dealt with in one hold of the lock.
-const step = 64
+// stepSize is the most tickets, starts or alarms that are handled before the lock is
+// released. A larger step takes the lock less often, but makes other callers wait longer.
+const stepSize = 64
 
 // New returns a limiter with nothing running.
 func New(c Config) *Limiter {
 	l := &Limiter{cfg: c, sched: sched.New(c.Sched), clock: clock{source: c.Clock}}
-	l.listens.Store(c.Observe != nil || c.Sched.NeedsOutcomes())
+	l.needsOutcomes.Store(c.Observe != nil || c.Sched.NeedsOutcomes())
 	if c.Logger != nil {
 		l.journal = journal.New(l.sched)
 	}
-	var others standstill.Fleet
+	var fleetCaps standstill.Fleet
 	if c.Coordinator != nil {
 		l.fleet = fleet.New(l.sched)
-		others = l.fleet
+		fleetCaps = l.fleet
 	}
-	l.detector = standstill.New(l.sched, others, l.journal)
+	l.detector = standstill.New(l.sched, fleetCaps, l.journal)
 	// This comes last, since a shared coordinator may call back at once, from another goroutine.
 	if c.Coordinator != nil {
 		c.Coordinator.Join(l.resumedElsewhere)
@@ -92,13 +108,13 @@ type Ticket = sched.Ticket
 func waiterOf(t *Ticket) Waiter { return t.Owner.(Waiter) }
 
 // A Waiter owns tickets. Each queued item comes back to it exactly once, through
-// one of these methods. They are called outside the lock, on the goroutine of
+// Admit or Refuse. Those are called outside the lock, on the goroutine of
 // some unrelated event, so they must not block or run user code.
 type Waiter interface {
 	Admit(Grant)
 	Refuse(Refusal)
 
-	// Requester is called under the lock.
+	// Requester says who asked for the work. Unlike the others, it is called under the lock.
 	Requester() *Requester
 }
 

@@ -2,56 +2,84 @@ package admit
 
 import "github.com/hostlimit/hostlimit/hostmap/internal/sched"
 
-// An Bulk is the tickets that come at one moment.
+// A GroupedKey is a key and its group, which is "" if it has none.
+type GroupedKey struct{ Key, Group string }
+
+// WithGroup looks up the key's group. That runs user code, which may panic, so it must be
+// called outside the lock and before the work takes or counts for anything.
+func (l *Limiter) WithGroup(key string) GroupedKey {
+	if l.cfg.Group == nil {
+		return GroupedKey{Key: key}
+	}
+	return GroupedKey{key, l.cfg.Group(key)}
+}
+
+// GroupsOf is WithGroup for many keys. It returns nil if there are no groups.
+func (l *Limiter) GroupsOf(keys []string) []string {
+	if l.cfg.Group == nil {
+		return nil
+	}
+	groups := make([]string, len(keys))
+	for i, key := range keys {
+		groups[i] = l.cfg.Group(key)
+	}
+	return groups
+}
+
+// A Bulk is a set of tickets that arrive together, such as those of one call of Map.
 type Bulk struct {
 	WorkOptions
 	Level   int
 	Tickets []Ticket
 	Keys    []string // one for each ticket
-	Groups  []string // the same, or nil
+	Groups  []string // one for each ticket, or nil if there are no groups
 	Items   int      // in all the tickets together
 }
 
-// EnqueueAll queues every ticket before any of them starts. It takes the lock a
-// step at a time, so a large intake holds up only those who rank behind it.
-func (l *Limiter) EnqueueAll(in Bulk) {
+// EnqueueAll queues every ticket before any of them starts. It releases the lock after
+// each step, so a large bulk delays only the work that ranks behind it.
+func (l *Limiter) EnqueueAll(b Bulk) {
 	since := l.Timestamp()
 	var space sched.LaneBuffer
-	if len(in.Tickets) > step { // a small intake can grow the heap under the lock
-		space = make(sched.LaneBuffer, 0, len(in.Tickets)+step)
+	// Growing the heap of ready lanes for a large bulk is slow, so that memory is
+	// allocated before the lock is taken.
+	if len(b.Tickets) > stepSize {
+		space = make(sched.LaneBuffer, 0, len(b.Tickets)+stepSize)
 	}
 	l.mu.Lock()
 	l.catchUpLocked()
-	seq := l.sched.ReserveSeq(in.Items)
-	l.sched.BeginBulk(in.Level, seq, space)
-	for i := range in.Tickets {
-		if i%step == step-1 {
+	seq := l.sched.ReserveSeq(b.Items)
+	l.sched.BeginBulk(b.Level, seq, space)
+	for i := range b.Tickets {
+		if i%stepSize == stepSize-1 {
 			l.dispatchAndUnlock(nil)
 			l.mu.Lock()
 			l.catchUpLocked()
 		}
-		in.Tickets[i].Since, in.Tickets[i].Cost = since, in.Cost
-		a := GroupedKey{Key: in.Keys[i]}
-		if in.Groups != nil {
-			a.Group = in.Groups[i]
+		t := &b.Tickets[i]
+		t.Since, t.Cost = since, b.Cost
+		group := ""
+		if b.Groups != nil {
+			group = b.Groups[i]
 		}
-		l.sched.Enqueue(l.sched.LaneIn(in.Level, a.Key, a.Group), &in.Tickets[i], in.Priority, seq)
+		l.sched.Enqueue(l.sched.LaneIn(b.Level, b.Keys[i], group), t, b.Priority, seq)
 	}
-	l.sched.EndBulk(in.Level, seq)
+	l.sched.EndBulk(b.Level, seq)
 	l.dispatchAndUnlock(nil)
 }
 
-// Enqueue queues a ticket that has one item. If it is bounded by MaxWaiting and
-// its lane is full, the refusal is returned, and the ticket's owner is not told.
-func (l *Limiter) Enqueue(t *Ticket, level int, a GroupedKey, priority int, bounded bool) (full error) {
+// Enqueue queues a ticket that has one item. If bounded is set and the lane already has
+// MaxWaiting waiters, it returns the refusal, and does not tell the ticket's owner.
+func (l *Limiter) Enqueue(t *Ticket, level int, key GroupedKey, priority int, bounded bool) (full error) {
 	l.mu.Lock()
 	l.catchUpLocked()
-	_, full = l.enqueueLocked(t, l.sched.LaneIn(level, a.Key, a.Group), priority, bounded)
+	_, full = l.enqueueLocked(t, l.sched.LaneIn(level, key.Key, key.Group), priority, bounded)
 	l.dispatchAndUnlock(nil)
 	return full
 }
 
-// enqueueLocked returns the ticket's place in the order of arrival.
+// enqueueLocked is Enqueue under the lock. It also returns the ticket's sequence number,
+// which is its place among all arrivals.
 func (l *Limiter) enqueueLocked(t *Ticket, ln *lane, priority int, bounded bool) (seq int64, full error) {
 	if bounded && l.queueFullLocked(ln) {
 		return 0, l.errorLocked(ln, t.Cost, ErrQueueFull)
@@ -95,9 +123,9 @@ func (l *Limiter) queueFullLocked(ln *lane) bool {
 	if l.cfg.MaxWaiting <= 0 {
 		return false
 	}
-	backlog := ln.Waiting
+	blocked := ln.Waiting
 	if l.fleet == nil || !l.fleet.Full(ln) {
-		backlog -= l.sched.Room(ln)
+		blocked -= l.sched.Room(ln)
 	}
-	return backlog >= l.cfg.MaxWaiting
+	return blocked >= l.cfg.MaxWaiting
 }
