@@ -9,14 +9,14 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 )
 
-// delays holds a pipeline's entries that are not to be queued yet. They share one
-// timer. It is guarded by pipeline.mu.
+// delays keeps the entries of a pipeline that are to be queued later. They share one
+// timer, which is set for the earliest. It is guarded by pipeline.mu.
 type delays[T, R any] struct {
-	waiting delayHeap[T, R]
-	epoch   time.Time
-	added   int64
-	timer   *time.Timer
-	ringing bool // a goroutine is queuing those that are due, and will set the timer
+	waiting   delayHeap[T, R]
+	epoch     time.Time
+	added     int64
+	timer     *time.Timer
+	enqueuing bool // a goroutine is queuing those that are due, and will set the timer
 }
 
 type delay[T, R any] struct {
@@ -39,7 +39,7 @@ func (h delayHeap[T, R]) Less(i, j int) bool {
 	return h[i].due < h[j].due || h[i].due == h[j].due && h[i].number < h[j].number
 }
 
-// delayLocked takes an entry that has just been added.
+// delayLocked arranges for an entry that has just been added to be queued after wait.
 func (p *pipeline[T, R]) delayLocked(e *entry[T, R], a admit.GroupedKey, wait time.Duration) {
 	d := &p.delays
 	if len(d.waiting) == 0 {
@@ -53,6 +53,7 @@ func (p *pipeline[T, R]) delayLocked(e *entry[T, R], a admit.GroupedKey, wait ti
 	}
 }
 
+// setTimerLocked sets the timer for the earliest delayed entry, if there is one.
 func (p *pipeline[T, R]) setTimerLocked() {
 	d := &p.delays
 	if d.timer != nil {
@@ -60,44 +61,47 @@ func (p *pipeline[T, R]) setTimerLocked() {
 	}
 	if len(d.waiting) == 0 {
 		d.waiting = nil // which gives its memory back
-	} else if !d.ringing {
-		d.timer = time.AfterFunc(d.waiting[0].due-time.Since(d.epoch), p.ring)
+	} else if !d.enqueuing {
+		d.timer = time.AfterFunc(d.waiting[0].due-time.Since(d.epoch), p.enqueueDue)
 	}
 }
 
-// ring queues the entries that are due. A timer that was stopped too late may call it
-// too, but only one call at a time does the work, which keeps the entries in order.
-func (p *pipeline[T, R]) ring() {
+// enqueueDue is the timer's function, and queues the entries that are due. A timer that
+// was stopped too late may call it too, but only one call at a time does the work, which
+// keeps the entries in order.
+func (p *pipeline[T, R]) enqueueDue() {
 	d := &p.delays
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if d.ringing {
+	if d.enqueuing {
 		return
 	}
-	d.ringing = true
+	d.enqueuing = true
 	for len(d.waiting) > 0 && d.waiting[0].due <= time.Since(d.epoch) {
 		first, last := d.waiting[0], len(d.waiting)-1
 		d.waiting[0], d.waiting[last] = d.waiting[last], delay[T, R]{}
 		d.waiting = d.waiting[:last]
 		heap.Fix(&d.waiting, 0)
-		p.added.remove(first.entry) // to keep that list in the order of joining
+		// Moving the entry to the back keeps the list in the sequence of queuing, which
+		// sortByStart relies on.
+		p.added.remove(first.entry)
 		p.added.push(first.entry)
 		p.mu.Unlock()
-		_ = p.enqueue(first.entry, first.address, false) // only a bounded one can fail
+		_ = p.enqueue(first.entry, first.address, false) // cannot fail, since it is not bounded
 		p.mu.Lock()
 	}
-	d.ringing = false
+	d.enqueuing = false
 	p.setTimerLocked()
 }
 
-// takeLeavingLocked removes and returns the delays of entries that were turned away.
-func (p *pipeline[T, R]) takeLeavingLocked() (taken []delay[T, R]) {
+// takeWithdrawnLocked removes and returns the delays of the entries that were withdrawn.
+func (p *pipeline[T, R]) takeWithdrawnLocked() (taken []delay[T, R]) {
 	d := &p.delays
 	d.waiting = slices.DeleteFunc(d.waiting, func(w delay[T, R]) bool {
-		if w.entry.leaves() {
+		if w.entry.isWithdrawn() {
 			taken = append(taken, w)
 		}
-		return w.entry.leaves()
+		return w.entry.isWithdrawn()
 	})
 	if len(taken) > 0 {
 		heap.Init(&d.waiting)

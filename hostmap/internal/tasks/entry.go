@@ -8,8 +8,8 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/admit"
 )
 
-// An entry is one item of a pipeline, from when it is added until it is yielded.
-// It is a job of its own.
+// An entry is one item of a pipeline, from when it is added until it is yielded. It owns a
+// ticket for that one item.
 type entry[T, R any] struct {
 	ticket   admit.Ticket
 	pipeline *pipeline[T, R]
@@ -20,36 +20,40 @@ type entry[T, R any] struct {
 	value R
 	err   error
 
-	fate atomic.Int32 // changes once; to leaves only under pipeline.mu
+	// state leaves statePending at most once, by a compare-and-swap that decides the race
+	// between a start and a withdrawal. It becomes stateWithdrawn only under pipeline.mu.
+	state atomic.Int32
 
 	// These are guarded by pipeline.mu.
 	settled    bool
 	prev, next *entry[T, R]
 }
 
-// The fates of an entry.
+// The states of an entry.
 const (
-	undecided = iota
-	runs
-	leaves
+	statePending   = iota // neither started nor withdrawn
+	stateStarted          // its task has started
+	stateWithdrawn        // it will be refused, wherever it now is
 )
 
-func (e *entry[T, R]) leaves() bool { return e.fate.Load() == leaves }
+func (e *entry[T, R]) isWithdrawn() bool { return e.state.Load() == stateWithdrawn }
 
-// whyLeaving returns why the entry must not start, or nil.
-func (e *entry[T, R]) whyLeaving() error {
-	cause := e.pipeline.ended()
-	if cause == nil && e.leaves() {
-		return cmp.Or(e.pipeline.ended(), errRemoved) // the end may have come just now
+// refusalCause returns why the entry must not start, or nil if it may.
+func (e *entry[T, R]) refusalCause() error {
+	cause := e.pipeline.stopCause()
+	if cause == nil && e.isWithdrawn() {
+		// The pipeline may have ended since the check above, and withdrawn the entry for
+		// that reason. Otherwise Remove did.
+		return cmp.Or(e.pipeline.stopCause(), errRemoved)
 	}
 	return cause
 }
 
 func (e *entry[T, R]) begin() error {
-	if e.pipeline.ended() == nil && e.fate.CompareAndSwap(undecided, runs) {
+	if e.pipeline.stopCause() == nil && e.state.CompareAndSwap(statePending, stateStarted) {
 		return nil
 	}
-	return e.whyLeaving()
+	return e.refusalCause()
 }
 
 func (e *entry[T, R]) Requester() *admit.Requester { return &e.pipeline.from }
@@ -57,25 +61,29 @@ func (e *entry[T, R]) Admit(g admit.Grant)         { go e.pipeline.work(e, g) }
 func (e *entry[T, R]) Refuse(r admit.Refusal)      { e.pipeline.refuse(r) }
 func (e *entry[T, R]) belongsTo() *taskSet         { return &e.pipeline.taskSet }
 
-func (e *entry[T, R]) terms() admit.WorkOptions {
+func (e *entry[T, R]) options() admit.WorkOptions {
 	return admit.WorkOptions{Priority: e.priority, Cost: e.ticket.Cost}
 }
 
 func (e *entry[T, R]) run(ctx context.Context, _ int) {
-	if e.terms() != e.pipeline.options {
-		ctx = admit.WithOptions(ctx, e.terms())
+	// The options that were given to Queue.Add replace those of the queue's context.
+	if e.options() != e.pipeline.options {
+		ctx = admit.WithOptions(ctx, e.options())
 	}
 	e.value, e.err = e.pipeline.task(ctx, e.input)
 	e.pipeline.settle(e)
 }
 
 func (e *entry[T, R]) refused(_ int, err error) {
-	e.pipeline.stopIfEnded() // which puts e in line with the others that the end turns away
+	// If the pipeline has ended, the withdrawal must come first, so that e is yielded in
+	// its place among the other withdrawn entries.
+	e.pipeline.stopIfEnded()
 	e.err = err
 	e.pipeline.settle(e)
 }
 
-// A list is doubly linked, so that an entry can leave from the middle.
+// A list is a doubly linked list of entries, so that one can be removed from the middle.
+// An entry is in one list at a time.
 type list[T, R any] struct{ head, tail *entry[T, R] }
 
 func (l *list[T, R]) push(e *entry[T, R]) {

@@ -14,10 +14,11 @@ type Items interface {
 	Refused(i int, err error)
 }
 
-// Map runs or refuses each of the items, and then returns or repeats a panic.
+// Map runs or refuses each of the items, and returns when all are settled. If a task
+// panicked or called Goexit, Map then does the same.
 func Map(ctx context.Context, l *admit.Limiter, items Items) {
-	m := &mapping{items: items}
-	keys := m.chain()
+	m := &mapCall{items: items}
+	keys := m.makeTickets()
 	groups := l.GroupsOf(keys)
 	m.init(ctx, l, m)
 	m.unsettled.Add(items.Len())
@@ -27,28 +28,33 @@ func Map(ctx context.Context, l *admit.Limiter, items Items) {
 	m.repeatFailure()
 }
 
-// A mapping is one call of Map. It is a crew with a single job.
-type mapping struct {
+// A mapCall is one call of Map. It is both the source of its items and the owner of all
+// their tickets.
+type mapCall struct {
 	taskSet
 	items   Items
 	tickets []admit.Ticket // one for each host
 }
 
-// chain links each host's items into a ticket, and returns the tickets' keys.
-func (m *mapping) chain() (keys []string) {
+// makeTickets makes one ticket for each key, and returns the keys in the same sequence. A
+// ticket's items are a chain of indexes, so a waiting item needs no object of its own.
+func (m *mapCall) makeTickets() (keys []string) {
 	type chain struct{ first, last, n int }
 	var chains []chain
-	links, byKey := make([]int, m.items.Len()), map[string]int{}
+	links := make([]int, m.items.Len()) // links[i] is the next item with the same key as i
+	byKey := map[string]int{}           // indexes into chains
 	for i := range links {
 		key := m.items.Key(i)
 		n, known := byKey[key]
 		if !known {
 			byKey[key] = len(chains)
-			chains, keys = append(chains, chain{i, i, 1}), append(keys, key)
+			chains = append(chains, chain{first: i, last: i, n: 1})
+			keys = append(keys, key)
 			continue
 		}
 		c := &chains[n]
-		links[c.last], c.last = i, i
+		links[c.last] = i
+		c.last = i
 		c.n++
 	}
 	m.tickets = make([]admit.Ticket, len(chains))
@@ -59,8 +65,9 @@ func (m *mapping) chain() (keys []string) {
 	return keys
 }
 
-func (m *mapping) enqueue(keys, groups []string) {
-	cause := m.ended()
+// enqueue queues all the tickets, or refuses them all if the context has already ended.
+func (m *mapCall) enqueue(keys, groups []string) {
+	cause := m.stopCause()
 	if cause != nil {
 		for n, key := range keys {
 			m.refuseUnqueued(&m.tickets[n], key, cause)
@@ -70,17 +77,18 @@ func (m *mapping) enqueue(keys, groups []string) {
 	m.limiter.EnqueueAll(admit.Bulk{Level: m.level, WorkOptions: m.options, Tickets: m.tickets, Keys: keys, Groups: groups, Items: m.items.Len()})
 }
 
-func (m *mapping) withdraw(cause error) {
+func (m *mapCall) withdraw(cause error) {
 	for n := range m.tickets {
 		m.limiter.Withdraw(&m.tickets[n], cause)
 	}
 }
 
-func (m *mapping) failed() {}
+// failed has nothing to do, since Map waits only for its items to be settled.
+func (m *mapCall) failed() {}
 
-func (m *mapping) Admit(g admit.Grant)               { go m.work(m, g) }
-func (m *mapping) Refuse(r admit.Refusal)            { m.refuse(r) }
-func (m *mapping) belongsTo() *taskSet               { return &m.taskSet }
-func (m *mapping) begin() error                      { return m.ended() }
-func (m *mapping) run(ctx context.Context, item int) { m.items.Run(ctx, item) }
-func (m *mapping) refused(item int, err error)       { m.items.Refused(item, err) }
+func (m *mapCall) Admit(g admit.Grant)               { go m.work(m, g) }
+func (m *mapCall) Refuse(r admit.Refusal)            { m.refuse(r) }
+func (m *mapCall) belongsTo() *taskSet               { return &m.taskSet }
+func (m *mapCall) begin() error                      { return m.stopCause() }
+func (m *mapCall) run(ctx context.Context, item int) { m.items.Run(ctx, item) }
+func (m *mapCall) refused(item int, err error)       { m.items.Refused(item, err) }

@@ -11,33 +11,35 @@ import (
 // Task is the user's function for one item.
 type Task[T, R any] = func(context.Context, T) (R, error)
 
-// A pipeline is a crew whose items arrive one at a time, and whose results are
-// kept until a loop takes them.
+// A pipeline is a task set whose items arrive one at a time, and whose results are kept
+// until the user's loop takes them.
 type pipeline[T, R any] struct {
 	taskSet
 	task    Task[T, R]
-	ordered bool
+	ordered bool // results are yielded in the sequence of the input
 
 	// mu guards what follows, and is never held with the limiter's lock.
 	mu      sync.Mutex
-	changed sync.Cond // what the loop waits for
+	changed sync.Cond // signalled when the loop may have an entry to yield, or may have to end
 	count   int       // entries in the three lists
 	closed  bool      // no entry will be added
 
-	// A stream's input may be busy making an item when the context ends.
-	pulling   bool        // the input has control, and so may be blocked
-	grace     *time.Timer // nil until the loop has had to wait for it
+	// These are for a stream, whose input may be busy making an item when the context
+	// ends. See inputGrace.
+	pulling   bool        // the input's code is running, and may be blocked
+	grace     *time.Timer // nil until the loop has had to wait for the input
 	graceEnds time.Time
 
-	// An entry joins added. If the pipeline is ordered, it is yielded from there.
-	// If not, it moves to finished when it is settled, or to leaving when it is
-	// turned away.
-	added, finished, leaving list[T, R]
-	delays                   delays[T, R]
+	// A new entry goes into added. If the pipeline is ordered, it is yielded from there.
+	// If not, it moves to finished when it is settled, or to withdrawn when it is
+	// withdrawn.
+	added, finished, withdrawn list[T, R]
+	delays                     delays[T, R]
 }
 
 func (p *pipeline[T, R]) init(ctx context.Context, l *admit.Limiter, task Task[T, R], ordered bool) {
-	p.task, p.ordered, p.changed.L = task, ordered, &p.mu
+	p.task, p.ordered = task, ordered
+	p.changed.L = &p.mu
 	p.taskSet.init(ctx, l, p)
 	p.watch()
 }
@@ -55,74 +57,88 @@ func (p *pipeline[T, R]) addLocked(e *entry[T, R]) {
 	p.added.push(e)
 }
 
-// enqueue sees to it that e is settled, unless it is bounded by MaxWaiting and
-// there is no place for it.
-func (p *pipeline[T, R]) enqueue(e *entry[T, R], a admit.GroupedKey, bounded bool) error {
-	cause := e.whyLeaving()
+// enqueue hands e to the limiter, or refuses it if it may no longer start. Either way, e
+// will be settled. The exception is when bounded is set and the host already has
+// MaxWaiting waiters: enqueue then returns the error, and the caller must deal with e.
+func (p *pipeline[T, R]) enqueue(e *entry[T, R], key admit.GroupedKey, bounded bool) error {
+	cause := e.refusalCause()
 	if cause != nil {
-		p.refuseUnqueued(&e.ticket, a.Key, cause)
+		p.refuseUnqueued(&e.ticket, key.Key, cause)
 		return nil
 	}
 	e.ticket.Since = p.limiter.Timestamp()
-	full := p.limiter.Enqueue(&e.ticket, p.level, a, e.priority, bounded)
-	cause = e.whyLeaving()
-	if cause != nil { // whoever turned it away may have found it not yet queued
+	full := p.limiter.Enqueue(&e.ticket, p.level, key, e.priority, bounded)
+	// A withdrawal since the check above may have found the ticket not yet queued.
+	cause = e.refusalCause()
+	if cause != nil {
 		p.limiter.Withdraw(&e.ticket, cause)
 	}
 	return full
 }
 
+// settle marks e's result as ready, and wakes the loop if e is the next to be yielded.
 func (p *pipeline[T, R]) settle(e *entry[T, R]) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	e.settled = true
-	if !p.ordered && !e.leaves() {
+	if !p.ordered && !e.isWithdrawn() {
 		p.added.remove(e)
 		p.finished.push(e)
 	}
-	if p.output().head == e {
+	if p.outputLocked().head == e {
 		p.changed.Signal()
 	}
 }
 
-// output returns the list whose head is the next to be yielded, once it is settled.
-func (p *pipeline[T, R]) output() *list[T, R] {
+// outputLocked returns the list whose head is the next to be yielded, once it is settled.
+func (p *pipeline[T, R]) outputLocked() *list[T, R] {
 	switch {
 	case p.ordered:
 		return &p.added
-	case p.leaving.head != nil && p.leaving.head.settled:
-		return &p.leaving
+	case p.withdrawn.head != nil && p.withdrawn.head.settled:
+		return &p.withdrawn
 	}
 	return &p.finished
 }
 
-// nextLocked waits for an entry to yield. It returns nil after a failure, and when
-// the pipeline is empty and is closed, has ended, or is to run only untilIdle.
+// nextLocked waits for an entry to yield. It returns nil, and closes the pipeline, when
+// the loop must end. That is after a failure, or when the pipeline is empty and expects no
+// more items. With untilIdle, an empty pipeline never expects more.
 func (p *pipeline[T, R]) nextLocked(untilIdle bool) *entry[T, R] {
 	for p.failure.Load() == nil {
-		from := p.output()
+		from := p.outputLocked()
 		e := from.head
 		if e != nil && e.settled {
 			from.remove(e)
 			p.count--
 			return e
 		}
-		if p.count == 0 && (untilIdle || p.closed || p.ctx.Err() != nil && !p.awaitsInputLocked()) {
+		if p.count == 0 && (untilIdle || !p.expectsMoreLocked()) {
 			break
 		}
 		p.changed.Wait()
 	}
-	// Closing in this same hold of the lock decides the race with a new item:
-	// either it was counted above, or it is turned away.
+	// Closing before the lock is released decides the race with a new item: either it was
+	// counted above, or it finds the pipeline closed.
 	p.closed = true
 	return nil
 }
 
 // inputGrace is how long a stream whose context has ended waits for an item that its input
-// is making. A longer time would delay the end of a stream whose input is blocked for good.
+// is making. A shorter time would drop more such items, and a longer one would delay the
+// end of a stream whose input is blocked for good.
 const inputGrace = time.Second
 
-func (p *pipeline[T, R]) awaitsInputLocked() bool {
+// expectsMoreLocked reports whether another item may still be added. After the context has
+// ended, that is so only for an item that a stream's input is making, and only for
+// inputGrace, which the first such call starts.
+func (p *pipeline[T, R]) expectsMoreLocked() bool {
+	if p.closed {
+		return false
+	}
+	if p.ctx.Err() == nil {
+		return true
+	}
 	if p.pulling && p.grace == nil {
 		p.graceEnds = time.Now().Add(inputGrace)
 		p.grace = time.AfterFunc(inputGrace, p.wake)
@@ -155,7 +171,7 @@ func (p *pipeline[T, R]) close() {
 
 func (p *pipeline[T, R]) failed() { p.wake() }
 
-// wake has the loop look again.
+// wake makes the loop check again whether it must end.
 func (p *pipeline[T, R]) wake() {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -15,7 +15,7 @@ var errClosed = errors.New("the queue is closed")
 // A Queue is a pipeline that its user fills.
 type Queue[T, R any] struct {
 	pipeline[T, R]
-	looped atomic.Bool
+	looped atomic.Bool // Loop has been called
 }
 
 // NewQueue returns an empty queue.
@@ -25,17 +25,19 @@ func NewQueue[T, R any](ctx context.Context, l *admit.Limiter, task Task[T, R]) 
 	return q
 }
 
-// Add returns nil exactly if the item will be yielded. It is queued after the delay.
-// If it is bounded, MaxWaiting applies.
+// Add accepts an item, and queues it after the delay. It returns nil exactly if the item
+// will be yielded. If bounded is set, MaxWaiting applies.
 //
-// It races with every way in which the queue ends, and mu decides. The loop ends
-// only in a hold of mu in which it finds no entry, and closes the pipeline in that
-// same hold. So an entry that is added at all is waited for, and is then run or
-// refused like any other.
+// Add races with every way in which the queue ends, and mu decides. The loop finds the
+// pipeline empty and closes it without releasing mu in between. So an entry that is added
+// at all is waited for, and is then run or refused like any other.
 func (q *Queue[T, R]) Add(ctx context.Context, key string, item T, delay time.Duration, bounded bool) error {
-	address, e := q.limiter.WithGroup(key), q.newEntry(item, admit.OptionsOf(ctx))
+	grouped := q.limiter.WithGroup(key)
+	e := q.newEntry(item, admit.OptionsOf(ctx))
 	q.mu.Lock()
-	cause := q.ended() // under mu, so that the withdrawal which follows the end finds e
+	// This is checked under mu, so that if the queue ends just afterwards, the withdrawal
+	// finds e.
+	cause := q.stopCause()
 	if cause == nil && q.closed {
 		cause = errClosed
 	}
@@ -45,41 +47,43 @@ func (q *Queue[T, R]) Add(ctx context.Context, key string, item T, delay time.Du
 	}
 	q.addLocked(e)
 	if delay > 0 {
-		q.delayLocked(e, address, delay)
+		q.delayLocked(e, grouped, delay)
 		q.mu.Unlock()
 		return nil
 	}
 	q.mu.Unlock()
 
-	full := q.enqueue(e, address, bounded)
+	full := q.enqueue(e, grouped, bounded)
 	if full == nil || q.takeBack(e) {
 		return full
 	}
-	q.refuseUnqueued(&e.ticket, key, e.whyLeaving())
+	q.refuseUnqueued(&e.ticket, key, e.refusalCause())
 	return nil
 }
 
-// takeBack removes an entry that the limiter had no place for. It reports false if the
-// entry was turned away first, and so has been promised a result.
+// takeBack undoes addLocked for an entry whose host's queue was full. It reports false if
+// the entry was withdrawn first, because a withdrawn entry must be yielded.
 func (q *Queue[T, R]) takeBack(e *entry[T, R]) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if e.leaves() {
+	if e.isWithdrawn() {
 		return false
 	}
 	q.added.remove(e)
-	e.settled = true // for a Remove that has it in hand
+	// A concurrent Remove may already have listed e, and must now skip it.
+	e.settled = true
 	q.count--
 	q.changed.Signal()
 	q.unsettled.Done()
 	return true
 }
 
-// Remove turns away the items that match and have not started, and counts them.
+// Remove withdraws the items that match and have not started, and counts them.
 func (q *Queue[T, R]) Remove(match func(T) bool) int {
-	return q.turnAway(slices.DeleteFunc(q.waiting(), func(e *entry[T, R]) bool {
-		return e.fate.Load() != undecided || !match(e.input)
-	}), errRemoved)
+	matching := slices.DeleteFunc(q.pendingEntries(), func(e *entry[T, R]) bool {
+		return e.state.Load() != statePending || !match(e.input)
+	})
+	return q.withdrawEntries(matching, errRemoved)
 }
 
 // Loop yields the results, until the queue ends or, if untilIdle, is empty.
@@ -97,7 +101,7 @@ func (q *Queue[T, R]) Loop(untilIdle bool, yield func(T, R, error) bool) {
 
 // Close refuses what waits, and lets what runs finish.
 func (q *Queue[T, R]) Close() {
-	first := !q.windingDown.Swap(true)
+	first := !q.closing.Swap(true)
 	q.close()
 	q.stopIfEnded()
 	if first && !q.looped.Load() {
@@ -105,9 +109,9 @@ func (q *Queue[T, R]) Close() {
 	}
 }
 
-// detach ends the tasks' context once they have all returned, or the caller's context would
-// keep the queue in memory. A loop that has begun meanwhile does that itself, and one that
-// begins later still gets every result.
+// detach cancels the tasks' context once they have all returned. Otherwise the parent
+// context would keep a closed queue that has no loop in memory. A loop that has begun
+// meanwhile cancels the context itself, and one that begins later still gets every result.
 func (q *Queue[T, R]) detach() {
 	q.unsettled.Wait()
 	if !q.looped.Load() {

@@ -13,7 +13,7 @@ type Stream[T, R any] struct {
 	Items   iter.Seq[T]
 	Key     func(T) string
 	Task    Task[T, R]
-	Window  int // positive
+	Window  int // the most items that are read and not yet yielded; positive
 	Ordered bool
 }
 
@@ -34,30 +34,33 @@ type feed[T, R any] struct {
 	stream Stream[T, R]
 	puller sync.WaitGroup
 
-	roomMade sync.Cond // on pipeline.mu
+	roomMade sync.Cond // signalled when the window may have room; uses pipeline.mu
 }
 
+// pull reads the input until that ends or the pipeline does. It has a goroutine of its
+// own, so that results are yielded even while the input blocks.
 func (f *feed[T, R]) pull() {
 	defer f.close()
-	f.guard(func() {
+	f.callUser(func() {
 		if f.awaitRoom() {
 			f.stream.Items(func(item T) bool { return f.add(item) && f.awaitRoom() })
 		}
 	})
 }
 
-// awaitRoom reports whether to pull another item.
+// awaitRoom waits until the window has room, and reports whether to pull another item.
 func (f *feed[T, R]) awaitRoom() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for f.count >= f.stream.Window && !f.closed {
 		f.roomMade.Wait()
 	}
-	f.pulling = !f.closed && f.ended() == nil
+	f.pulling = !f.closed && f.stopCause() == nil
 	return f.pulling
 }
 
-// add reports whether the loop was still there to take the item.
+// add queues an item from the input. It reports false if the loop has ended, or if the key
+// or group function panicked.
 func (f *feed[T, R]) add(item T) bool {
 	e := f.newEntry(item, f.options)
 	f.mu.Lock()
@@ -69,22 +72,23 @@ func (f *feed[T, R]) add(item T) bool {
 	f.addLocked(e)
 	f.mu.Unlock()
 
-	// If the key or group function fails, the item is counted off only after the guard
-	// has recorded that, so that the loop sees the failure.
+	// If the key or group function fails, the item will never be settled. It is subtracted
+	// from unsettled only after callUser has recorded the failure, so that the loop cannot
+	// end without seeing that.
 	queued := false
 	defer func() {
 		if !queued {
 			f.unsettled.Done()
 		}
 	}()
-	f.guard(func() {
+	f.callUser(func() {
 		queued = f.enqueue(e, f.limiter.WithGroup(f.stream.Key(item)), false) == nil
 	})
 	return queued
 }
 
-// next frees the entry's place before it is yielded, or a loop that feeds the
-// input would wait for itself.
+// next waits for an entry to yield. It frees the entry's place in the window before the
+// loop's body runs, or a body that feeds the input would wait for itself.
 func (f *feed[T, R]) next() *entry[T, R] {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -93,8 +97,9 @@ func (f *feed[T, R]) next() *entry[T, R] {
 	return e
 }
 
-// stopInput waits for the input's deferred calls, unless the input has control
-// and so may be blocked.
+// stopInput closes the pipeline, and waits for the input to return, so that its deferred
+// calls have run. It does not wait if the input's own code is running, since that may be
+// blocked for good.
 func (f *feed[T, R]) stopInput() {
 	f.mu.Lock()
 	f.closed = true

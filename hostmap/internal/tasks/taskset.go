@@ -1,5 +1,11 @@
 // Package tasks runs tasks on the admission core. It owns their goroutines,
 // their context and their panics.
+//
+// A taskSet is the state that the tasks of one Map, Stream or Queue share. Map queues all
+// its items at once. Stream and Queue are built on a pipeline, whose items arrive one at a
+// time. An item has no goroutine until it is granted a slot, and a worker then runs it.
+//
+// An item is settled once it has been run or refused. Every item is settled exactly once.
 package tasks
 
 import (
@@ -15,40 +21,41 @@ import (
 type taskSet struct {
 	limiter *admit.Limiter
 	parent  context.Context // the caller's
-	ctx     context.Context // the tasks'
+	ctx     context.Context // the tasks'; a child of parent
 	cancel  context.CancelFunc
 	level   int
 	options admit.WorkOptions
 	source  source
 	from    admit.Requester
-	unwatch func() bool
+	unwatch func() bool // undoes watch
 
-	// unsettled counts the items that have been queued and are neither run nor
-	// refused yet. A goroutine that settles items counts them off as it ends.
-	unsettled   sync.WaitGroup
-	failure     atomic.Pointer[admit.PanicError] // the first
-	windingDown atomic.Bool                      // no more tasks may start, though their context lives
-	stopOnce    sync.Once
+	// unsettled counts the items that have been accepted and not yet settled. A worker
+	// subtracts all its items when it ends, so a wait for zero also waits for the workers.
+	unsettled sync.WaitGroup
+	failure   atomic.Pointer[admit.PanicError] // the first panic or Goexit
+	closing   atomic.Bool                      // Queue.Close was called: nothing starts, but ctx lives on
+	stopOnce  sync.Once
 
-	// See worker.release. maxObserving is zero without an observer.
+	// observing counts the workers that are releasing a slot, and so may be in the
+	// observer. maxObserving is zero if there is no observer. See worker.release.
 	observing    atomic.Int64
 	maxObserving int64
 
 	mu       sync.Mutex
-	refusals []admit.Refusal // not yet settled
+	refusals []admit.Refusal // not yet settled; guarded by mu
 }
 
-// A source is where a crew's items come from.
+// A source is where a task set's items come from: a mapCall or a pipeline.
 type source interface {
 	// withdraw takes every waiting item out of the limiter's queue.
 	withdraw(cause error)
-	// failed is called after a panic or a Goexit has ended the crew.
+	// failed is called after a panic or a Goexit has ended the task set.
 	failed()
 }
 
-// A job owns tickets, and knows the types of their inputs and results. Each of
-// its items is either run or refused, once.
-type job interface {
+// A ticketOwner runs the items of its tickets, and stores their results. It is a mapCall,
+// or one entry of a pipeline. Each of its items is either run or refused, once.
+type ticketOwner interface {
 	admit.Waiter
 	belongsTo() *taskSet
 	// begin is called once an item has its slot. It returns why the item may not run, or nil.
@@ -57,120 +64,127 @@ type job interface {
 	refused(item int, err error)
 }
 
-// init must be followed by watch, and in the end by wait.
-func (c *taskSet) init(ctx context.Context, l *admit.Limiter, s source) {
-	c.limiter, c.parent, c.source, c.options = l, ctx, s, admit.OptionsOf(ctx)
-	c.from, c.level = l.RequesterOf(ctx)
-	c.ctx, c.cancel = context.WithCancel(ctx)
+// init sets up the task set. The caller must go on to call watch, and at the end wait.
+func (s *taskSet) init(ctx context.Context, l *admit.Limiter, src source) {
+	s.limiter, s.parent, s.source = l, ctx, src
+	s.options = admit.OptionsOf(ctx)
+	s.from, s.level = l.RequesterOf(ctx)
+	s.ctx, s.cancel = context.WithCancel(ctx)
 	if l.Observed() {
-		c.maxObserving = int64(max(l.TaskLimit(), 16))
+		s.maxObserving = int64(max(l.TaskLimit(), minObserving))
 	}
 }
 
 // Requester is part of admit.Waiter.
-func (c *taskSet) Requester() *admit.Requester { return &c.from }
+func (s *taskSet) Requester() *admit.Requester { return &s.from }
 
-// watch has the end of the crew withdraw its waiting items.
-func (c *taskSet) watch() { c.unwatch = context.AfterFunc(c.ctx, c.stopIfEnded) }
+// watch arranges for the waiting items to be withdrawn when the tasks' context ends.
+func (s *taskSet) watch() { s.unwatch = context.AfterFunc(s.ctx, s.stopIfEnded) }
 
-// ended returns why no more tasks may start, or nil. It asks the parent too,
-// which can be seen to end a moment before its child.
-func (c *taskSet) ended() error {
+// stopCause returns why no more tasks may start, or nil if they may. It checks the parent
+// context too, because that can be seen to end a moment before its child does.
+func (s *taskSet) stopCause() error {
 	switch {
-	case c.parent.Err() != nil:
-		return admit.ContextError(c.parent)
-	case c.windingDown.Load():
+	case s.parent.Err() != nil:
+		return admit.ContextError(s.parent)
+	case s.closing.Load():
 		return errClosed
-	case c.ctx.Err() != nil:
-		return admit.ContextError(c.ctx)
+	case s.ctx.Err() != nil:
+		return admit.ContextError(s.ctx)
 	}
 	return nil
 }
 
-// stopIfEnded withdraws the waiting items of a crew that has ended, and returns
-// when that is done.
+// stopIfEnded withdraws the waiting items if no more tasks may start, and returns when
+// that is done.
 //
-// It runs once, and can miss items that are being queued at that moment. So
-// Map watches only once all are queued, and a pipeline asks again after it has
-// queued an item.
-func (c *taskSet) stopIfEnded() {
-	cause := c.ended()
+// The withdrawal runs once, and can miss items that are being queued at that moment. So
+// Map calls watch only after all its items are queued, and a pipeline checks again after
+// it has queued each item.
+func (s *taskSet) stopIfEnded() {
+	cause := s.stopCause()
 	if cause != nil {
-		c.stopOnce.Do(func() { c.source.withdraw(cause) })
+		s.stopOnce.Do(func() { s.source.withdraw(cause) })
 	}
 }
 
-// refuse has a goroutine of the crew settle r, since that calls the observer.
-func (c *taskSet) refuse(r admit.Refusal) {
-	c.mu.Lock()
-	c.refusals = append(c.refusals, r)
-	first := len(c.refusals) == 1
-	c.mu.Unlock()
+// refuse hands r to a goroutine that settles its items. Settling calls the observer, which
+// must not run on the goroutine of the unrelated event that delivered the refusal.
+func (s *taskSet) refuse(r admit.Refusal) {
+	s.mu.Lock()
+	s.refusals = append(s.refusals, r)
+	first := len(s.refusals) == 1
+	s.mu.Unlock()
 	if first {
-		go c.settleRefusals()
+		go s.settleRefusals()
 	}
 }
 
-// refuseUnqueued is for a ticket that comes after the crew has ended. Queuing
-// it would use up a start.
-func (c *taskSet) refuseUnqueued(t *admit.Ticket, key string, cause error) {
-	t.Since = c.limiter.Timestamp()
-	c.refuse(admit.Refusal{Ticket: t, Key: key, Err: c.limiter.Error(key, cause)})
+// refuseUnqueued refuses a ticket that never reached the limiter, because the task set has
+// ended or the item was removed. Queuing the ticket just to withdraw it could use up a
+// start of its host.
+func (s *taskSet) refuseUnqueued(t *admit.Ticket, key string, cause error) {
+	t.Since = s.limiter.Timestamp()
+	s.refuse(admit.Refusal{Ticket: t, Key: key, Err: s.limiter.Error(key, cause)})
 }
 
 // settleRefusals works until the list is empty. The refusal that it works on
 // stays in the list, so that refuse starts no second goroutine.
-func (c *taskSet) settleRefusals() {
+func (s *taskSet) settleRefusals() {
 	for more := true; more; {
-		c.mu.Lock()
-		r := c.refusals[0]
-		c.mu.Unlock()
+		s.mu.Lock()
+		r := s.refusals[0]
+		s.mu.Unlock()
 
-		settled := c.settleRefusal(r)
+		settled := s.settleRefusal(r)
 
-		c.mu.Lock()
-		c.refusals[0] = admit.Refusal{}
-		c.refusals = c.refusals[1:]
-		more = len(c.refusals) > 0
-		c.mu.Unlock()
-		c.unsettled.Add(-settled)
+		s.mu.Lock()
+		s.refusals[0] = admit.Refusal{}
+		s.refusals = s.refusals[1:]
+		more = len(s.refusals) > 0
+		s.mu.Unlock()
+		s.unsettled.Add(-settled)
 	}
 }
 
-func (c *taskSet) settleRefusal(r admit.Refusal) (items int) {
-	j := r.Ticket.Owner.(job)
+// settleRefusal gives the error to each item of the refused ticket, and returns how many
+// items there were.
+func (s *taskSet) settleRefusal(r admit.Refusal) (items int) {
+	owner := r.Ticket.Owner.(ticketOwner)
 	for item := range r.Ticket.Items {
 		items++
-		j.refused(item, r.Err)
-		if c.limiter.Observed() {
-			// The observer gets a goroutine, which it may end with a Goexit.
-			var told sync.WaitGroup
-			told.Go(func() { c.guard(func() { c.limiter.Abandoned(c.parent, r.Key, true, r.Ticket.Since) }) })
-			told.Wait()
+		owner.refused(item, r.Err)
+		if s.limiter.Observed() {
+			// The observer may call Goexit, which must not end this loop, so it runs on a
+			// goroutine of its own.
+			var observer sync.WaitGroup
+			observer.Go(func() { s.callUser(func() { s.limiter.Abandoned(s.parent, r.Key, true, r.Ticket.Since) }) })
+			observer.Wait()
 		}
 	}
 	return items
 }
 
-// guard calls user code. If that panics or calls Goexit, the crew ends.
-func (c *taskSet) guard(f func()) {
+// callUser calls f, which runs user code. If that panics or calls Goexit, the failure is
+// recorded and the task set ends.
+func (s *taskSet) callUser(f func()) {
 	admit.CatchPanic(f, func(failure *admit.PanicError) {
-		c.failure.CompareAndSwap(nil, failure)
-		c.cancel()
-		c.source.failed()
+		s.failure.CompareAndSwap(nil, failure)
+		s.cancel()
+		s.source.failed()
 	})
 }
 
 // wait returns when every item is settled, and ends the tasks' context.
-func (c *taskSet) wait() {
-	c.unsettled.Wait()
-	c.unwatch()
-	c.cancel()
+func (s *taskSet) wait() {
+	s.unsettled.Wait()
+	s.unwatch()
+	s.cancel()
 }
 
-// repeatFailure panics or exits as the crew's first failure did, if it had one.
-func (c *taskSet) repeatFailure() {
-	f := c.failure.Load()
+// repeatFailure panics or exits as the task set's first failure did, if it had one.
+func (s *taskSet) repeatFailure() {
+	f := s.failure.Load()
 	switch {
 	case f == nil:
 	case f.Value == nil:
