@@ -9,16 +9,19 @@ import (
 	"golang.org/x/net/idna"
 )
 
-// hostKey returns the canonical form of an unescaped host and port, or "" if
-// they name no host. For canonical input it returns a part of that input.
+// hostKey returns the key of an unescaped host and port, or "" if they name no host. For
+// canonical input it returns a part of that input, and so allocates nothing.
 func hostKey(scheme, hostport string) string {
 	key := canonicalHost(scheme, hostport)
-	if len(key) > maxKey || strings.ContainsAny(key, "=@") { // no real host is so, but a token may be
+	// No real host is this long or has these characters, but a token in its place may.
+	if len(key) > maxKeyBytes || strings.ContainsAny(key, "=@") {
 		return digest("//" + key)
 	}
 	return key
 }
 
+// canonicalHost returns the canonical name, followed by the port unless that is the
+// scheme's default. It returns "" if there is no host.
 func canonicalHost(scheme, hostport string) string {
 	name, port := splitPort(hostport)
 	key := canonicalName(name)
@@ -32,12 +35,12 @@ func canonicalHost(scheme, hostport string) string {
 	case port == "" || port == defaultPort(scheme):
 		return key
 	case key == name && len(name)+1+len(port) == len(hostport):
-		return hostport
+		return hostport // already canonical, so no new string is needed
 	}
 	return key + ":" + port
 }
 
-// splitPort cuts off a last colon that only digits follow.
+// splitPort splits s at its last colon, if only digits follow that. Otherwise port is "".
 func splitPort(s string) (name, port string) {
 	i := len(s) - 1
 	for i >= 0 && '0' <= s[i] && s[i] <= '9' {
@@ -49,7 +52,8 @@ func splitPort(s string) (name, port string) {
 	return s[:i], s[i+1:]
 }
 
-// defaultPort takes a missing scheme for https.
+// defaultPort returns the port that a scheme implies, or "" if none is known. A missing
+// scheme counts as https.
 func defaultPort(scheme string) string {
 	switch scheme {
 	case "http", "ws":
@@ -62,6 +66,7 @@ func defaultPort(scheme string) string {
 	return ""
 }
 
+// canonicalName returns the one spelling that all forms of a host's name share.
 func canonicalName(name string) string {
 	if strings.HasPrefix(name, "[") && strings.HasSuffix(name, "]") {
 		return canonicalIPv6(name)
@@ -69,11 +74,13 @@ func canonicalName(name string) string {
 	if isASCII(name) {
 		return strings.ToLower(name)
 	}
-	// Of cannot tell spaces at the end of a host from spaces after the URL.
+	// The function Of trims Unicode spaces after a URL, and cannot tell them from spaces
+	// at the end of its host. Trimming here too makes OfURL agree with it.
 	return dialedName(strings.TrimSpace(name))
 }
 
-// maxNameBytes is above any name whose ASCII form DNS can carry.
+// maxNameBytes is longer than any name whose ASCII form DNS can carry. It bounds the time
+// that is spent on encoding a name.
 const maxNameBytes = 1024
 
 // dialedName returns the name that net/http dials for one that is not ASCII.
@@ -94,7 +101,8 @@ func dialedName(name string) string {
 	return ascii
 }
 
-// lowerASCII leaves other letters alone, since İ in lower case is another host's i.
+// lowerASCII puts only the ASCII letters in lower case. strings.ToLower would turn İ into
+// i, and so give the key of a different host.
 func lowerASCII(s string) string {
 	b := []byte(s)
 	for i, c := range b {
@@ -105,6 +113,8 @@ func lowerASCII(s string) string {
 	return string(b)
 }
 
+// canonicalIPv6 returns the standard's spelling of an IPv6 address in brackets. Text that
+// is no address is only put in lower case.
 func canonicalIPv6(bracketed string) string {
 	text := bracketed[1 : len(bracketed)-1]
 	addr, err := netip.ParseAddr(text)
@@ -112,7 +122,8 @@ func canonicalIPv6(bracketed string) string {
 		return strings.ToLower(bracketed)
 	}
 	if addr.Is4In6() && addr.Zone() == "" {
-		// netip ends these in dotted decimal, and the standard in hex.
+		// netip writes the end of an IPv4-mapped address in dotted decimal, but the
+		// standard writes it in hex.
 		b := addr.As4()
 		return fmt.Sprintf("[::ffff:%x:%x]", int(b[0])<<8|int(b[1]), int(b[2])<<8|int(b[3]))
 	}

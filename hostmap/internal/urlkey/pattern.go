@@ -19,6 +19,8 @@ func ParsePattern(pattern string) (keys []string, subdomains bool, err error) {
 	return []string{key}, subdomains, err
 }
 
+// parseAsURL checks a pattern and returns its one key. A pattern with no scheme is read as
+// an https URL.
 func parseAsURL(pattern string) (key string, subdomains bool, err error) {
 	scheme, rest, hasScheme := strings.Cut(strings.TrimSpace(pattern), "://")
 	if !hasScheme {
@@ -58,7 +60,8 @@ func parseAsURL(pattern string) (key string, subdomains bool, err error) {
 
 var errNoHost = errors.New(`it names no host; write "example.org", "example.org:8080" or "*.example.org"`)
 
-// isHostName takes a canonical name that net/url has accepted.
+// isHostName reports whether a canonical name, which net/url has accepted, can be a real
+// host. net/url also allows empty labels and some punctuation.
 func isHostName(name string) bool {
 	if strings.HasPrefix(name, "[") {
 		return true

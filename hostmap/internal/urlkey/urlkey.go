@@ -1,4 +1,7 @@
 // Package urlkey turns a URL into the key under which its host is counted.
+//
+// A key is the host as the WHATWG URL standard gives it. Keys reach errors, logs and a
+// coordinator's store, so text that may contain a secret is replaced by a digest.
 package urlkey
 
 import (
@@ -15,45 +18,58 @@ func Of(rawURL string) string {
 	s := strings.TrimFunc(rawURL, func(r rune) bool { return r <= ' ' || unicode.IsSpace(r) })
 	scheme, authority := splitURL(s)
 	if authority == "" && s == rawURL {
-		return ownKey(s)
+		return hostlessKey(s)
 	}
-	key := hostKey(scheme, unescapeHost(authority[strings.LastIndexByte(authority, '@')+1:]))
-	// In http://me:pass/word@example.org, what seems to be a host and a port is neither.
-	if key != "" && (!hasBadPort(key) || strings.Count(s, "@") == strings.Count(authority, "@")) {
+	hostport := authority[strings.LastIndexByte(authority, '@')+1:]
+	key := hostKey(scheme, unescapeHost(hostport))
+	// In http://me:pass/word@example.org, the authority is "me:pass", which is part of a
+	// password and must not become the key. A bad port with a later @ gives that away.
+	mayBePassword := hasBadPort(key) && strings.Count(s, "@") != strings.Count(authority, "@")
+	if key != "" && !mayBePassword {
 		return key
 	}
-	// In file://localhost/, http://:80/ and a host of Unicode spaces, net/url
-	// sees a host and the standard sees none. Spell them as OfURL must.
+	// In file://localhost/, http://:80/ and a host of Unicode spaces, net/url sees a host
+	// and the standard sees none. Of and OfURL must agree on such URLs, so OfURL decides.
 	u, err := url.Parse(rawURL)
 	if err == nil && u.Host != "" {
 		return OfURL(u)
 	}
-	return ownKey(s)
+	return hostlessKey(s)
 }
 
-// maxKey is above any name in DNS with its port.
-const maxKey = 260
+// maxKeyBytes is longer than any name in DNS with its port. A longer host is replaced by a
+// digest, which bounds the size of a key but hides the name.
+const maxKeyBytes = 260
 
-// ownKey returns the key of a string that names no host. That is the string itself, unless
-// it may hold a password or a token, which must not reach errors, logs or a shared store.
-func ownKey(s string) string {
-	if len(s) <= 256 && !strings.ContainsAny(s, "@?=") {
+// maxHostlessBytes is the longest string without a host that is its own key. A longer one,
+// such as a data: URL, may contain a secret.
+const maxHostlessBytes = 256
+
+// maxSchemeBytes is the longest scheme that a digest shows. Anything longer is more likely
+// a token, as in KEY:x@example.org.
+const maxSchemeBytes = 10
+
+// hostlessKey returns the key of a string that names no host. That is the string itself, unless
+// it may contain a password or a token, which must not reach errors, logs or a shared store.
+func hostlessKey(s string) string {
+	if len(s) <= maxHostlessBytes && !strings.ContainsAny(s, "@?=") {
 		return s
 	}
 	return digest(s)
 }
 
-// digest keeps the scheme of s, and hides the rest. What is too long for a scheme is more
-// likely a token, as in KEY:x@example.org.
+// digest returns a key that shows the scheme of s, and a short hash in place of the rest.
 func digest(s string) string {
 	sum := sha256.Sum256([]byte(s))
 	scheme, _ := cutScheme(s)
-	if scheme == "" || len(scheme) > 10 {
+	if scheme == "" || len(scheme) > maxSchemeBytes {
 		return fmt.Sprintf("#%x", sum[:8])
 	}
 	return fmt.Sprintf("%s:#%x", scheme, sum[:8])
 }
 
+// hasBadPort reports whether key has a colon that neither begins a port nor is part of an
+// IPv6 address.
 func hasBadPort(key string) bool {
 	name, _ := splitPort(key)
 	return strings.Contains(name, ":") && !strings.HasSuffix(name, "]")
@@ -71,7 +87,7 @@ func OfURL(u *url.URL) string {
 	if key != "" {
 		return key
 	}
-	return ownKey(u.String())
+	return hostlessKey(u.String())
 }
 
 // splitURL returns the scheme of s in lower case, and its authority. Either
@@ -87,12 +103,15 @@ func splitURL(s string) (scheme, authority string) {
 	case strings.HasPrefix(rest, "//"):
 		return scheme, upTo(rest[2:], "/?#")
 	}
-	if first := upTo(s, `/\?#`); looksLikeHost(first, len(first) < len(s)) {
+	first := upTo(s, `/\?#`)
+	if looksLikeHost(first, len(first) < len(s)) {
 		return "", first
 	}
 	return scheme, ""
 }
 
+// cutScheme returns the scheme of s in lower case, and what follows its colon. If s has no
+// scheme, it returns "" and s.
 func cutScheme(s string) (scheme, rest string) {
 	for i := range len(s) {
 		switch c := s[i]; {
@@ -107,8 +126,10 @@ func cutScheme(s string) (scheme, rest string) {
 	return "", s
 }
 
+// upTo returns the part of s before the first of the characters in stops, or all of s.
 func upTo(s, stops string) string {
-	if i := strings.IndexAny(s, stops); i >= 0 {
+	i := strings.IndexAny(s, stops)
+	if i >= 0 {
 		return s[:i]
 	}
 	return s
@@ -117,15 +138,17 @@ func upTo(s, stops string) string {
 // dots are the characters that IDNA reads as the end of a label.
 const dots = ".。．｡"
 
-// looksLikeHost tells "example.org" and "db:8080" before a path from the first
-// segment of a relative path, and from "tel:911".
+// looksLikeHost reports whether s, the first segment of a URL without "//", is a host. It
+// is if its name has a dot, is localhost or is in brackets. A bare name with a port counts
+// only before a path, which tells "db:8080/x" from "tel:911".
 func looksLikeHost(s string, beforePath bool) bool {
 	name, port := splitPort(s)
 	if name == "" || name[0] == '.' || strings.Contains(name, " ") {
 		return false
 	}
 	if name != s {
-		if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		_, err := strconv.ParseUint(port, 10, 16)
+		if err != nil {
 			return false
 		}
 	}
@@ -138,13 +161,15 @@ func looksLikeHost(s string, beforePath bool) bool {
 
 var dropBreaks = strings.NewReplacer("\t", "", "\n", "", "\r", "")
 
-// unescapeHost leaves a host as url.Parse would have stored it.
+// unescapeHost drops tabs and line breaks, as the standard does, and decodes percent
+// escapes, as url.Parse does. A host with a bad escape is not decoded.
 func unescapeHost(s string) string {
 	if !strings.ContainsAny(s, "%\t\n\r") {
 		return s
 	}
 	s = dropBreaks.Replace(s)
-	if plain, err := url.PathUnescape(s); err == nil {
+	plain, err := url.PathUnescape(s)
+	if err == nil {
 		return plain
 	}
 	return s
