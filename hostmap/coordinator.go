@@ -1,8 +1,13 @@
 package hostmap
 
 import (
+	"cmp"
 	"log/slog"
+	"maps"
 	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/admit"
+	"github.com/hostlimit/hostlimit/hostmap/internal/fleet"
 )
 
 // A Coordinator lets several processes, called a fleet, share one set of caps.
@@ -125,7 +130,7 @@ type LeaseReply struct {
 	// applies to every host on this level.
 	//
 	// The limiter holds no slot meanwhile. It asks sooner if it frees a slot there,
-	// and later if refusals take up most of its time. Less than 1 ms counts as 1
+	// and later if denials take up most of its time. Less than 1 ms counts as 1
 	// ms.
 	RetryIn   time.Duration
 	FleetFull bool
@@ -148,3 +153,43 @@ type LeaseReply struct {
 	// limiter then treats the pause as one of its own.
 	Paused time.Duration
 }
+
+// An adapter makes a Coordinator into an admit.Coordinator, by converting between the
+// exported types and their inner twins.
+type adapter struct {
+	coordinator Coordinator
+	member      *Member
+}
+
+func newAdapter(c *Config) adapter {
+	return adapter{c.Coordinator, &Member{
+		Global:   cmp.Or(max(c.Global, 0), DefaultGlobal),
+		PerHost:  cmp.Or(max(c.MaxPerHost, 0), max(c.PerHost, 0), DefaultPerHost),
+		MaxTasks: max(c.MaxTasks, 0),
+		Logger:   c.Logger,
+	}}
+}
+
+func (a adapter) Join(resumed func(admit.Target)) {
+	a.member.Resumed = func(t Target) { resumed(admit.Target(t)) }
+	a.coordinator.Join(a.member)
+}
+
+func (a adapter) Exchange(requests []fleet.Request, room map[int]int) []admit.Reply {
+	b := Batch{From: a.member, Requests: make([]LeaseRequest, len(requests)), Room: maps.Clone(room)}
+	for i, r := range requests {
+		b.Requests[i] = LeaseRequest{r.Key, r.Level, r.Limit, r.Interval, r.Burst, r.Cost, r.Group, Rule(r.GroupRule)}
+	}
+	replies := make([]admit.Reply, 0, len(requests))
+	for _, r := range a.coordinator.Exchange(b) {
+		replies = append(replies, admit.Reply{Lease: r.Release, SetAside: r.SetAside, Others: r.Others, Denial: fleet.Denial{
+			RetryIn: r.RetryIn, Paused: r.Paused, FleetFull: r.FleetFull, GroupFull: r.GroupFull,
+			Err: r.Err, MaxWait: r.MaxWait, Refuse: r.Refuse,
+		}})
+	}
+	return replies
+}
+
+func (a adapter) Pause(t admit.Target, d time.Duration) { a.coordinator.Pause(Target(t), d) }
+
+func (a adapter) Resume(t admit.Target) { a.coordinator.Resume(Target(t)) }

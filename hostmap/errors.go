@@ -26,7 +26,7 @@ var ErrQueueFull = errQueueFull
 // [Config.GiveUpAfter]. It also matches [ErrNotAdmitted].
 var ErrHostDown = errHostDown
 
-// A NotAdmittedError says what held back work that the limiter refused. Every refusal
+// A NotAdmittedError says what had blocked work that the limiter refused. Every refusal
 // is one: find it with [errors.As]. It matches [ErrNotAdmitted], and also its cause,
 // such as [ErrQueueFull] or the error of a context.
 type NotAdmittedError struct {
@@ -40,12 +40,12 @@ type NotAdmittedError struct {
 	// still be ahead then.
 	Until time.Time
 
-	cause   error
-	trouble string
+	cause     error
+	condition string // the host's state in words, if that blocked the work
 }
 
 func notAdmitted(r admit.RefusalDetails) error {
-	return &NotAdmittedError{Key: r.Key, Reason: Reason(r.Reason), Until: r.Until, cause: r.Cause, trouble: r.Condition}
+	return &NotAdmittedError{Key: r.Key, Reason: Reason(r.Reason), Until: r.Until, cause: r.Cause, condition: r.Condition}
 }
 
 // Error names the key and the cause.
@@ -54,8 +54,8 @@ func (e *NotAdmittedError) Error() string {
 	if e.cause != nil {
 		text += ": " + e.cause.Error()
 	}
-	if e.trouble != "" {
-		text += " (the host was " + e.trouble + ")"
+	if e.condition != "" {
+		text += " (the host was " + e.condition + ")"
 	}
 	return text
 }
@@ -78,7 +78,8 @@ var (
 	errQueueFull   = admit.ErrQueueFull
 )
 
-// mustHave fails on the caller's goroutine, before any work has started.
+// mustHave panics if the key or task function is missing. It does so on the caller's
+// goroutine, before any work has started.
 func mustHave(hasKey, hasTask bool) {
 	if !hasKey {
 		panic("hostmap: the key function is nil")

@@ -14,27 +14,14 @@ type Feedback struct {
 	// Outcome is what [Config.MaxPerHost] and [Config.GiveUpAfter] learn from.
 	Outcome Outcome
 
-	// Pause, if positive, is how long the host wants to be left alone. Nothing
-	// starts for it during that time, as with [Limiter.Pause].
-	Pause time.Duration
-
-	// Remaining and Reset state a quota: the host accepts only Remaining more
-	// requests in the next Reset. They count only if Reset is positive and
-	// Remaining is not negative.
-	//
-	// Answers can come out of order, so only that of a later request can raise what
-	// remains. Another request starts only while fewer than that many are unanswered. A
-	// slot that is released without reporting a quota counts as one request spent. Only
-	// the last few of a quota are slowed, to see whether more comes back before Reset.
-	// After the reset, until an answer says more, the new quota is taken to be as large
-	// as the last. That size is remembered for half a minute.
-	Remaining int
-	Reset     time.Duration
-
 	// Failed says that the answer was an error which load may have caused, such as
 	// a 502. The Outcome stays Served. With [Config.MaxPerHost], such errors lower the
 	// host's cap, unless they go on at the same share whatever the cap is.
 	Failed bool
+
+	// Pause, if positive, is how long the host wants to be left alone. Nothing
+	// starts for it during that time, as with [Limiter.Pause].
+	Pause time.Duration
 
 	// BackOff says that Pause is a guess, because the host rejected and named no
 	// time. One request then tries the host after the pause. The pause doubles with
@@ -49,6 +36,19 @@ type Feedback struct {
 	// key. A key that has no group is paused itself: see [Config.Group].
 	WholeGroup bool
 
+	// Remaining and Reset state a quota: the host accepts only Remaining more
+	// requests in the next Reset. They count only if Reset is positive and
+	// Remaining is not negative.
+	//
+	// Answers can come out of order, so only that of a later request can raise what
+	// remains. Another request starts only while fewer than that many are unanswered. A
+	// slot that is released without reporting a quota counts as one request spent. Only
+	// the last few of a quota are slowed, to see whether more comes back before Reset.
+	// After the reset, until an answer says more, the new quota is taken to be as large
+	// as the last. That size is remembered for half a minute.
+	Remaining int
+	Reset     time.Duration
+
 	// Refill, if positive, says that the quota is a bucket. The host earns this many
 	// requests back, steadily, between now and Reset. So a Remaining of 0 with a Reset
 	// of a minute and a Refill of 500 allows a start every 120 ms. If Refill is zero,
@@ -62,8 +62,9 @@ type Feedback struct {
 	// A request starts only if its cost fits beside those of the unanswered ones,
 	// or a bucket has had the time to earn those back. A cost that can never fit waits
 	// for a full quota, and then goes. Work that was given no cost is taken to cost
-	// what the host's recent requests did, but always goes while about a tenth is left. If the host rejects a request that seemed
-	// to fit, up to a quarter of the quota is left unspent for a while.
+	// what the host's recent requests did, but always goes while about a tenth is left.
+	// If the host rejects a request that seemed to fit, up to a quarter of the quota is
+	// left unspent for a while.
 	CostRemaining, CostRefill int
 	CostReset                 time.Duration
 }
@@ -98,7 +99,7 @@ func (o Outcome) String() string {
 	return "Outcome(" + strconv.Itoa(int(o)) + ")"
 }
 
-// Report tells the limiter how the slot's host answered, so that it can hold back
+// Report tells the limiter how the slot's host answered, so that it can delay
 // later requests and tasks for that host. Package transport calls it for you.
 //
 // Call it as soon as the answer begins. If the answer then breaks off, call it again

@@ -13,9 +13,9 @@ import (
 // take the results in one loop over [Queue.UntilIdle] or [Queue.UntilClosed]. Its
 // methods are safe from any goroutine.
 //
-// One host's backlog holds up no other host, however large it is. Results come in
-// the order that they finish. They are kept until the loop takes them, so a slow
-// loop holds no slot.
+// One host's waiting items delay no other host, however many they are. Results
+// come in the order that they finish. They are kept until the loop takes them, so a
+// slow loop holds no slot.
 //
 // A queue has only one loop in its life, and ends when that loop does. There are
 // three ways to stop early:

@@ -1,6 +1,7 @@
 package hostmap
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap/internal/sched"
@@ -18,7 +19,7 @@ type Stats struct {
 	TasksRunning, TasksWaiting int
 }
 
-// HostStats describes one host at one moment: its work, and what holds it back.
+// HostStats describes one host at one moment: its work, and what blocks it.
 type HostStats struct {
 	Stats
 	PausedUntil time.Time // zero unless the host is paused
@@ -55,6 +56,11 @@ func (l *Limiter) Stats() Stats { return statsOf(l.core().Usage()) }
 // the call, whose time grows with the number of hosts.
 func (l *Limiter) Hosts() map[string]HostStats { return l.hostStats(false) }
 
+// Groups is [Limiter.Hosts] for groups. The counts are the sums over a group's keys,
+// and Limit is zero for a group that has no cap. Reason is only ever the group's own:
+// HostFull, Paced or Paused.
+func (l *Limiter) Groups() map[string]HostStats { return l.hostStats(true) }
+
 func (l *Limiter) hostStats(groups bool) map[string]HostStats {
 	hosts := map[string]HostStats{}
 	l.core().Hosts(groups, func(key string, u sched.Usage, epoch time.Time) {
@@ -68,4 +74,45 @@ func (l *Limiter) hostStats(groups bool) map[string]HostStats {
 		hosts[key] = h
 	})
 	return hosts
+}
+
+// A Reason says why work waits. Find one in [HostStats] and in [NotAdmittedError].
+//
+// If several apply, the one that lasts longest is given, and one whose end is known
+// goes before a full cap.
+type Reason int
+
+// The reasons.
+const (
+	// NoReason means that nothing blocks the work.
+	NoReason Reason = iota
+	// HostFull means that the host has as much running as its cap, set or learned, allows.
+	HostFull
+	// GlobalFull means that the host has room, but Global or MaxTasks has none.
+	GlobalFull
+	// Paced means that the host's interval, or a gap that was learned, has yet to pass.
+	Paced
+	// Paused means that the host has asked for a pause, or was given one.
+	Paused
+	// OutOfQuota means that a quota which the host reported has too little left.
+	OutOfQuota
+	// HostDown means that the host cannot be reached. The wait ends with its next try.
+	HostDown
+	// HeldByGroup means that the key's group is full, paced or paused. [Limiter.Groups] says which.
+	HeldByGroup
+	// HeldByFleet means that the [Coordinator] has said no, has yet to answer, or cannot be reached.
+	HeldByFleet
+)
+
+var reasonNames = [...]string{
+	NoReason: "no reason", HostFull: "host full", GlobalFull: "global full", Paced: "paced", Paused: "paused",
+	OutOfQuota: "out of quota", HostDown: "host down", HeldByGroup: "held by group", HeldByFleet: "held by fleet",
+}
+
+// String returns the reason in lower-case words, such as "out of quota".
+func (r Reason) String() string {
+	if r < 0 || int(r) >= len(reasonNames) {
+		return "Reason(" + strconv.Itoa(int(r)) + ")"
+	}
+	return reasonNames[r]
 }

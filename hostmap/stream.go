@@ -7,6 +7,8 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap/internal/tasks"
 )
 
+// defaultWindow is how far a Stream reads ahead unless it is told. A larger window gets
+// past a longer run of items for one busy host, but keeps more items in memory.
 const defaultWindow = 10_000
 
 // Stream is [Map] for input that is too long to hold in memory, or endless. It
@@ -32,10 +34,9 @@ const defaultWindow = 10_000
 // In both cases, Stream stops an input that is waiting in its yield, and waits for
 // its deferred calls. Beyond that second, it does not wait for an input that is
 // blocked, or busy making its next item. Such an input is stopped only when it
-// next yields, and
-// what it delivers after the loop has ended, an item or a panic, is dropped. So an
-// input that can block, another Stream included, should watch a context that ends
-// with the loop.
+// next yields, and what it delivers after the loop has ended, an item or a panic, is
+// dropped. So an input that can block, another Stream included, should watch a
+// context that ends with the loop.
 //
 // A panic or Goexit in a task, in key or in the input is repeated on the loop's
 // goroutine, as Map does.
