@@ -1,54 +1,50 @@
 package tasks
 
 import (
-	"container/heap"
 	"slices"
 	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap/internal/admit"
+	"github.com/hostlimit/hostlimit/hostmap/internal/heap"
 	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 )
 
 // delays keeps the entries of a pipeline that are to be queued later. They share one
 // timer, which is set for the earliest. It is guarded by pipeline.mu.
 type delays[T, R any] struct {
-	waiting   delayHeap[T, R]
-	epoch     time.Time
-	added     int64
+	// waiting ranks each entry by its due time, as the Load, and then by when it was
+	// added, as the Seq.
+	waiting heap.Heap[delay[T, R]]
+
+	epoch     time.Time // due times count from here
+	lastSeq   int64
 	timer     *time.Timer
-	enqueuing bool // a goroutine is queuing those that are due, and will set the timer
+	enqueuing bool // a goroutine is queuing the entries that are due, and will set the timer
 }
 
+// A delay is a delayed entry, and the key under which it will be queued. Its heap node is
+// allocated apart from the entry, so that items without a delay do not pay for one.
 type delay[T, R any] struct {
-	due     time.Duration // from the epoch
-	number  int64         // keeps the order among equals
-	entry   *entry[T, R]
-	address admit.GroupedKey
+	entry *entry[T, R]
+	key   admit.GroupedKey
 }
 
-// A delayHeap uses only Fix and Init of container/heap, which box nothing. The
-// scheduler's heap would need a node for each entry.
-type delayHeap[T, R any] []delay[T, R]
-
-func (h delayHeap[T, R]) Len() int      { return len(h) }
-func (h delayHeap[T, R]) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
-func (delayHeap[T, R]) Push(any)        { panic("tasks: not used") }
-func (delayHeap[T, R]) Pop() any        { panic("tasks: not used") }
-
-func (h delayHeap[T, R]) Less(i, j int) bool {
-	return h[i].due < h[j].due || h[i].due == h[j].due && h[i].number < h[j].number
+// untilFirst returns how long it is until the earliest entry is due. There must be one.
+func (d *delays[T, R]) untilFirst() time.Duration {
+	return time.Duration(d.waiting[0].Rank.Load) - time.Since(d.epoch)
 }
 
 // delayLocked arranges for an entry that has just been added to be queued after wait.
-func (p *pipeline[T, R]) delayLocked(e *entry[T, R], a admit.GroupedKey, wait time.Duration) {
+func (p *pipeline[T, R]) delayLocked(e *entry[T, R], key admit.GroupedKey, wait time.Duration) {
 	d := &p.delays
 	if len(d.waiting) == 0 {
 		d.epoch = time.Now()
 	}
-	d.added++
-	d.waiting = append(d.waiting, delay[T, R]{policy.After(time.Since(d.epoch), wait), d.added, e, a})
-	heap.Fix(&d.waiting, len(d.waiting)-1)
-	if d.waiting[0].entry == e {
+	d.lastSeq++
+	due := policy.After(time.Since(d.epoch), wait)
+	node := &heap.Node[delay[T, R]]{Value: delay[T, R]{e, key}}
+	d.waiting.Set(node, heap.Rank{Load: int64(due), Seq: d.lastSeq})
+	if d.waiting[0].Node == node {
 		p.setTimerLocked()
 	}
 }
@@ -60,9 +56,9 @@ func (p *pipeline[T, R]) setTimerLocked() {
 		d.timer.Stop()
 	}
 	if len(d.waiting) == 0 {
-		d.waiting = nil // which gives its memory back
+		d.waiting = nil // frees the heap's memory
 	} else if !d.enqueuing {
-		d.timer = time.AfterFunc(d.waiting[0].due-time.Since(d.epoch), p.enqueueDue)
+		d.timer = time.AfterFunc(d.untilFirst(), p.enqueueDue)
 	}
 }
 
@@ -77,17 +73,15 @@ func (p *pipeline[T, R]) enqueueDue() {
 		return
 	}
 	d.enqueuing = true
-	for len(d.waiting) > 0 && d.waiting[0].due <= time.Since(d.epoch) {
-		first, last := d.waiting[0], len(d.waiting)-1
-		d.waiting[0], d.waiting[last] = d.waiting[last], delay[T, R]{}
-		d.waiting = d.waiting[:last]
-		heap.Fix(&d.waiting, 0)
+	for len(d.waiting) > 0 && d.untilFirst() <= 0 {
+		first := d.waiting[0].Value
+		d.waiting.Remove(d.waiting[0].Node)
 		// Moving the entry to the back keeps the list in the sequence of queuing, which
 		// sortByStart relies on.
 		p.added.remove(first.entry)
 		p.added.push(first.entry)
 		p.mu.Unlock()
-		_ = p.enqueue(first.entry, first.address, false) // cannot fail, since it is not bounded
+		_ = p.enqueue(first.entry, first.key, false) // cannot fail, since it is not bounded
 		p.mu.Lock()
 	}
 	d.enqueuing = false
@@ -95,16 +89,18 @@ func (p *pipeline[T, R]) enqueueDue() {
 }
 
 // takeWithdrawnLocked removes and returns the delays of the entries that were withdrawn.
-func (p *pipeline[T, R]) takeWithdrawnLocked() (taken []delay[T, R]) {
+func (p *pipeline[T, R]) takeWithdrawnLocked() (taken []heap.Entry[delay[T, R]]) {
 	d := &p.delays
-	d.waiting = slices.DeleteFunc(d.waiting, func(w delay[T, R]) bool {
-		if w.entry.isWithdrawn() {
+	for _, w := range d.waiting {
+		if w.Value.entry.isWithdrawn() {
 			taken = append(taken, w)
 		}
-		return w.entry.isWithdrawn()
-	})
+	}
+	// Removing from the back of a heap moves the fewest other entries.
+	for _, w := range slices.Backward(taken) {
+		d.waiting.Remove(w.Node)
+	}
 	if len(taken) > 0 {
-		heap.Init(&d.waiting)
 		p.setTimerLocked()
 	}
 	return taken

@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap/internal/heap"
 )
 
 var errRemoved = errors.New("the item was removed from the queue")
@@ -48,7 +49,7 @@ func (p *pipeline[T, R]) withdrawEntries(entries []*entry[T, R], cause error) in
 	p.mu.Unlock()
 
 	for _, d := range delayed {
-		p.refuseUnqueued(&d.entry.ticket, d.address.Key, cause)
+		p.refuseUnqueued(&d.Value.entry.ticket, d.Value.key.Key, cause)
 	}
 	for _, e := range withdrawn {
 		p.limiter.Withdraw(&e.ticket, cause)
@@ -59,10 +60,10 @@ func (p *pipeline[T, R]) withdrawEntries(entries []*entry[T, R], cause error) in
 // sortByStart puts entries in the order in which they would have started: by priority, and
 // then by when they were queued, or would have been. An entry that is not delayed has a
 // due time of zero here, and so goes before the delayed ones.
-func sortByStart[T, R any](entries []*entry[T, R], delayed []delay[T, R]) {
-	due := make(map[*entry[T, R]]time.Duration, len(delayed))
+func sortByStart[T, R any](entries []*entry[T, R], delayed []heap.Entry[delay[T, R]]) {
+	due := make(map[*entry[T, R]]int64, len(delayed))
 	for _, d := range delayed {
-		due[d.entry] = d.due
+		due[d.Value.entry] = d.Rank.Load
 	}
 	slices.SortStableFunc(entries, func(a, b *entry[T, R]) int {
 		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(due[a], due[b]))
