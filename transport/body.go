@@ -12,60 +12,60 @@ import (
 	"github.com/hostlimit/hostlimit/transport/internal/blame"
 )
 
-// A body is a response's body that ends its flight when it ends. While its caller is
+// A responseBody is a response's body that ends its flight when it ends. While its caller is
 // away, it reads ahead: see readahead.go. Close may run beside a Read.
-type body struct {
+type responseBody struct {
 	// These are fixed before the caller has the response.
-	flight  *flight
-	base    io.ReadCloser
-	unwatch func() bool
-	drains  bool // see baseDrains
-	// detached says that base may not return when the context ends, so that every call of
+	call           *call
+	base           io.ReadCloser
+	unwatchContext func() bool
+	drains         bool // see baseDrains
+	// baseMayHang says that base may not return when the context ends, so that every call of
 	// it needs a goroutine of its own.
-	detached bool
+	baseMayHang bool
 
 	// The base writes the trailers into its response, perhaps during a read-ahead, when the
 	// caller may be looking at them. So the caller gets a copy.
-	source *http.Response
-	copied http.Response
+	baseResp   *http.Response
+	callerResp http.Response
 
-	mu      sync.Mutex
-	left    int64 // of Content-Length, not yet read from base; negative if unknown
-	readers int   // calls of Read
-	closed  bool
-	over    bool // base has ended
+	mu        sync.Mutex
+	remaining int64 // of Content-Length, not yet read from base; negative if unknown
+	readers   int   // calls of Read
+	closed    bool
+	baseEnded bool // base has ended
 	readAhead
 }
 
 // init takes over resp's body, and returns the response for the caller.
-func (b *body) init(watched context.Context, f *flight, resp *http.Response) *http.Response {
+func (b *responseBody) init(watched context.Context, c *call, resp *http.Response) *http.Response {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.flight, b.base, b.source, b.copied = f, resp.Body, resp, *resp
-	b.copied.Body, b.copied.Trailer = b, resp.Trailer.Clone()
-	b.unwatch = afterEnd(watched, b.abandon)
-	b.expectCallerLocked()
-	return &b.copied
+	b.call, b.base, b.baseResp, b.callerResp = c, resp.Body, resp, *resp
+	b.callerResp.Body, b.callerResp.Trailer = b, resp.Trailer.Clone()
+	b.unwatchContext = afterDone(watched, b.onContextDone)
+	b.armReadAheadLocked()
+	return &b.callerResp
 }
 
-func (b *body) Read(p []byte) (int, error) {
+func (b *responseBody) Read(p []byte) (int, error) {
 	n, err := b.read(p)
-	if err == io.EOF && len(b.source.Trailer) > 0 { //nolint:errorlint // only a bare EOF is a clean end
+	if err == io.EOF && len(b.baseResp.Trailer) > 0 { //nolint:errorlint // only a bare EOF is a clean end
 		b.copyTrailers()
 	}
 	if err != nil {
 		b.finish()
-		b.flight.repeatPanic()
+		b.call.rethrowPanic()
 	}
 	return n, err
 }
 
-func (b *body) read(p []byte) (int, error) {
-	b.flight.activity.NoteProgress(1, 0)
-	defer b.flight.activity.NoteProgress(-1, 0)
+func (b *responseBody) read(p []byte) (int, error) {
+	b.call.activity.NoteProgress(1, 0)
+	defer b.call.activity.NoteProgress(-1, 0)
 	b.mu.Lock()
 	b.readers++
-	defer b.leave()
+	defer b.endRead()
 	n, ready, err := b.takeLocked(p)
 	b.mu.Unlock()
 	if ready {
@@ -76,63 +76,63 @@ func (b *body) read(p []byte) (int, error) {
 	b.mu.Lock()
 	complete := b.countLocked(n, err)
 	b.mu.Unlock()
-	err = b.explain(err)
+	err = b.noteError(err)
 	if complete { // The context must live on: HTTP/2 may still have trailers to send.
-		b.flight.free()
+		b.call.freeSlot()
 	}
 	return n, err
 }
 
-// leave ends a call of Read.
-func (b *body) leave() {
+// endRead ends a call of Read.
+func (b *responseBody) endRead() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.readers--
-	b.expectCallerLocked()
+	b.armReadAheadLocked()
 }
 
 // countLocked takes the result of a read from base, and reports whether that brought the
 // last byte of Content-Length.
-func (b *body) countLocked(n int, err error) (complete bool) {
-	b.over = b.over || err != nil
-	if b.left <= 0 {
+func (b *responseBody) countLocked(n int, err error) (complete bool) {
+	b.baseEnded = b.baseEnded || err != nil
+	if b.remaining <= 0 {
 		return false
 	}
-	b.left = max(b.left-int64(n), 0)
-	return b.left == 0
+	b.remaining = max(b.remaining-int64(n), 0)
+	return b.remaining == 0
 }
 
-func (b *body) copyTrailers() {
+func (b *responseBody) copyTrailers() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.copied.Trailer == nil {
-		b.copied.Trailer = http.Header{}
+	if b.callerResp.Trailer == nil {
+		b.callerResp.Trailer = http.Header{}
 	}
-	maps.Copy(b.copied.Trailer, b.source.Trailer)
+	maps.Copy(b.callerResp.Trailer, b.baseResp.Trailer)
 }
 
-// explain returns the error to give for one of base's. It tells the limiter of a body that
+// noteError returns the error to give for one of base's. It tells the limiter of a body that
 // broke off, unless the caller ended it.
-func (b *body) explain(err error) error {
+func (b *responseBody) noteError(err error) error {
 	if err == nil || err == io.EOF { //nolint:errorlint // only a bare EOF is a clean end
 		return err
 	}
-	f := b.flight
-	err = f.watchdog.Explain(err)
-	if !b.isClosed() && (blame.Facts{Request: f.req}).Outcome(err) == hostmap.Unreachable {
-		f.slot.Report(hostmap.Feedback{Outcome: hostmap.Served, Failed: true})
+	c := b.call
+	err = c.watchdog.Explain(err)
+	if !b.isClosed() && (blame.Facts{Request: c.req}).Outcome(err) == hostmap.Unreachable {
+		c.slot.Report(hostmap.Feedback{Outcome: hostmap.Served, Failed: true})
 	}
 	return err
 }
 
-func (b *body) isClosed() bool {
+func (b *responseBody) isClosed() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.closed
 }
 
 // Close frees the slot last, or the server could see one request too many.
-func (b *body) Close() error {
+func (b *responseBody) Close() error {
 	b.mu.Lock()
 	again := b.closed
 	b.closed = true
@@ -140,53 +140,53 @@ func (b *body) Close() error {
 	if again {
 		return nil
 	}
-	defer b.flight.repeatPanic()
+	defer b.call.rethrowPanic()
 	defer b.finish()
-	b.flight.activity.NoteProgress(1, 0)
+	b.call.activity.NoteProgress(1, 0)
 	b.stopReading()
-	if b.detached {
-		return b.closeDetached()
+	if b.baseMayHang {
+		return b.closeInBackground()
 	}
 	return b.base.Close()
 }
 
-func (b *body) closeDetached() error {
+func (b *responseBody) closeInBackground() error {
 	closed := make(chan error, 1)
 	go func() {
 		defer close(closed)
-		defer b.flight.keepPanic()
+		defer b.call.savePanic()
 		closed <- b.base.Close()
 	}()
 	select {
 	case err := <-closed:
 		return err
-	case <-b.flight.watchdog.Context().Done():
+	case <-b.call.watchdog.Context().Done():
 		return nil // nobody is left to mind how the closing goes
 	}
 }
 
 // finish also keeps a long-lived context from collecting a callback for each request.
-func (b *body) finish() {
+func (b *responseBody) finish() {
 	b.mu.Lock()
-	b.over = true
+	b.baseEnded = true
 	if b.timer != nil {
 		b.timer.Stop()
 	}
-	b.dropLocked()
+	b.dropBufferLocked()
 	b.mu.Unlock()
-	b.unwatch()
-	b.flight.end()
+	b.unwatchContext()
+	b.call.end()
 }
 
-// abandon frees the slot when the context ends, since the caller may never read again.
-func (b *body) abandon() {
-	defer b.flight.keepPanic()
-	defer b.flight.free()
-	b.flight.pooled.End()
-	if b.detached && !b.isClosed() {
-		go func() { _ = b.closeDetached() }()
+// onContextDone frees the slot when the context ends, since the caller may never read again.
+func (b *responseBody) onContextDone() {
+	defer b.call.savePanic()
+	defer b.call.freeSlot()
+	b.call.pooled.End()
+	if b.baseMayHang && !b.isClosed() {
+		go func() { _ = b.closeInBackground() }()
 	}
-	_ = b.explain(context.Canceled)
+	_ = b.noteError(context.Canceled)
 }
 
 // baseDrains says that net/http goes on reading an HTTP/1 body after its Close, to

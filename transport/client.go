@@ -38,9 +38,9 @@ func newPool(l *hostmap.Limiter) *pool.Pool {
 	return pool.New(base)
 }
 
-// shared holds the pool that stands in for http.DefaultTransport. Clients share it as
+// sharedPool holds the pool that stands in for http.DefaultTransport. Clients share it as
 // they would share that, so a program that calls Wrap for each request collects no sockets.
-var shared struct {
+var sharedPool struct {
 	sync.Mutex
 	pool *pool.Pool
 }
@@ -51,12 +51,12 @@ func defaultPool() *pool.Pool {
 	if !plain {
 		return nil
 	}
-	shared.Lock()
-	defer shared.Unlock()
-	if shared.pool == nil || shared.pool.Base != base {
-		shared.pool = pool.New(base)
+	sharedPool.Lock()
+	defer sharedPool.Unlock()
+	if sharedPool.pool == nil || sharedPool.pool.Base != base {
+		sharedPool.pool = pool.New(base)
 	}
-	return shared.pool
+	return sharedPool.pool
 }
 
 // Wrap puts l's caps on a client that you already have. It returns a copy of c

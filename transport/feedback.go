@@ -37,8 +37,8 @@ func ReadFeedback(resp *http.Response, err error) hostmap.Feedback {
 	return ratehdr.Read(resp)
 }
 
-// defaultBound stands in for MaxRetryAfter under a Feedback.
-const defaultBound = time.Hour
+// defaultMaxRetryAfter stands in for MaxRetryAfter under a Feedback.
+const defaultMaxRetryAfter = time.Hour
 
 // responseFeedback is what resp says, before it is bounded.
 func (t *Transport) responseFeedback(resp *http.Response) hostmap.Feedback {
@@ -57,17 +57,17 @@ func (t *Transport) errorFeedback(err error, outcome hostmap.Outcome) hostmap.Fe
 	if t.Feedback == nil {
 		return hostmap.Feedback{Outcome: outcome}
 	}
-	return t.Feedback(nil, blame.Judged(err, outcome))
+	return t.Feedback(nil, blame.WithOutcome(err, outcome))
 }
 
 func (t *Transport) bounded(f hostmap.Feedback) hostmap.Feedback {
 	bound := t.MaxRetryAfter
 	if bound <= 0 {
-		bound = defaultBound
+		bound = defaultMaxRetryAfter
 	}
 	f.Pause = min(f.Pause, bound)
-	f.Refill, f.Reset = shorten(f.Refill, f.Reset, bound)
-	f.CostRefill, f.CostReset = shorten(f.CostRefill, f.CostReset, bound)
+	f.Refill, f.Reset = boundReset(f.Refill, f.Reset, bound)
+	f.CostRefill, f.CostReset = boundReset(f.CostRefill, f.CostReset, bound)
 	return f
 }
 
@@ -84,9 +84,9 @@ func askedWait(asked, bounded hostmap.Feedback) time.Duration {
 	return 0
 }
 
-// shorten bounds a quota's reset. A bucket keeps its rate, so it earns less in the
+// boundReset bounds a quota's reset. A bucket keeps its rate, so it earns less in the
 // shorter time. It earns at least one, or it would become a fixed window.
-func shorten(refill int, reset, bound time.Duration) (int, time.Duration) {
+func boundReset(refill int, reset, bound time.Duration) (int, time.Duration) {
 	if refill <= 0 || reset <= bound {
 		return refill, min(reset, bound)
 	}

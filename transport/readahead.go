@@ -16,7 +16,7 @@ const (
 	readAheadAfter = 10 * time.Millisecond
 
 	// maxAhead bounds the memory of one response. The buffer doubles from firstAhead.
-	firstAhead, maxAhead = 4 << 10, 256 << 10
+	firstBufferSize, maxAhead = 4 << 10, 256 << 10
 )
 
 // readAhead is guarded by body.mu.
@@ -35,49 +35,49 @@ type readAhead struct {
 
 var errAbnormalRead = errors.New("transport: a Read of the response's body panicked, or ended its goroutine")
 
-// expectCaller may come before the response does.
-func (b *body) expectCaller() {
+// armReadAhead may come before the response does.
+func (b *responseBody) armReadAhead() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.base != nil {
-		b.expectCallerLocked()
+		b.armReadAheadLocked()
 	}
 }
 
-// expectCallerLocked sets the timer. A body whose slot was freed early is a stream, which
+// armReadAheadLocked sets the timer. A body whose slot was freed early is a stream, which
 // is left alone, unless it has no more bytes to come and only its end is missing.
-func (b *body) expectCallerLocked() {
+func (b *responseBody) armReadAheadLocked() {
 	switch {
-	case b.closed || b.over || b.left > maxAhead || b.left != 0 && b.flight.freed.Load():
+	case b.closed || b.baseEnded || b.remaining > maxAhead || b.remaining != 0 && b.call.slotFreed.Load():
 	case b.timer == nil:
-		b.timer = time.AfterFunc(readAheadAfter, b.callerAway)
+		b.timer = time.AfterFunc(readAheadAfter, b.onReadAheadTimer)
 	default:
 		b.timer.Reset(readAheadAfter)
 	}
 }
 
-// callerAway races with Read and Close, and mu decides: only one of them reads from base.
+// onReadAheadTimer races with Read and Close, and mu decides: only one of them reads from base.
 // It waits for an upload, which net/http would cut short at the end of an early answer.
-func (b *body) callerAway() {
+func (b *responseBody) onReadAheadTimer() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.readers == 0 && !b.closed && !b.flight.uploading.Load() {
+	if b.readers == 0 && !b.closed && !b.call.uploading.Load() {
 		b.startFillingLocked()
 	}
 }
 
-func (b *body) startFillingLocked() {
-	if b.filling == nil && !b.over && len(b.buf)-b.taken < maxAhead {
+func (b *responseBody) startFillingLocked() {
+	if b.filling == nil && !b.baseEnded && len(b.buf)-b.taken < maxAhead {
 		b.filling = make(chan struct{})
 		go b.fill()
 	}
 }
 
 // fill reads until the body ends, the buffer is full, or the caller is back.
-func (b *body) fill() {
-	defer b.flight.keepPanic()
+func (b *responseBody) fill() {
+	defer b.call.savePanic()
 	complete, err := false, errAbnormalRead
-	defer func() { b.filled(complete, err) }()
+	defer func() { b.endFill(complete, err) }()
 	for more := true; more; {
 		b.mu.Lock()
 		space := b.spaceLocked()
@@ -91,21 +91,21 @@ func (b *body) fill() {
 		more = readErr == nil && n > 0 && !complete && b.readers == 0 && !b.stopped && len(b.buf)-b.taken < maxAhead
 		b.mu.Unlock()
 		if !more {
-			err = b.explain(readErr)
+			err = b.noteError(readErr)
 		}
 	}
 }
 
-// filled ends a fill. It frees the slot last, since the observer may call this body.
-func (b *body) filled(complete bool, err error) {
+// endFill ends a fill. It frees the slot last, since the observer may call this body.
+func (b *responseBody) endFill(complete bool, err error) {
 	b.mu.Lock()
-	b.err, b.over = err, b.over || err != nil
+	b.err, b.baseEnded = err, b.baseEnded || err != nil
 	close(b.filling)
 	b.filling = nil
-	b.dropLocked()
+	b.dropBufferLocked()
 	closed := b.closed
 	if complete && b.readers == 0 { // only the trailers are left
-		b.expectCallerLocked()
+		b.armReadAheadLocked()
 	}
 	b.mu.Unlock()
 	switch {
@@ -113,12 +113,12 @@ func (b *body) filled(complete bool, err error) {
 	case err != nil:
 		b.finish() // so a body that is whole in memory outlives Timeout
 	case complete:
-		b.flight.free()
+		b.call.freeSlot()
 	}
 }
 
-// dropLocked frees a buffer that is of no more use, since a caller may keep the response.
-func (b *body) dropLocked() {
+// dropBufferLocked frees a buffer that is of no more use, since a caller may keep the response.
+func (b *responseBody) dropBufferLocked() {
 	if b.buf == nil || b.filling != nil || !b.closed && b.taken < len(b.buf) {
 		return
 	}
@@ -129,11 +129,11 @@ func (b *body) dropLocked() {
 }
 
 // spaceLocked returns room at the end of buf, which has fewer than maxAhead bytes unread.
-func (b *body) spaceLocked() []byte {
+func (b *responseBody) spaceLocked() []byte {
 	if len(b.buf) == cap(b.buf) {
 		unread, room := b.buf[b.taken:], b.buf[:0]
 		if 2*len(unread) >= cap(room) && cap(room) < maxAhead {
-			room = make([]byte, 0, max(2*cap(room), firstAhead))
+			room = make([]byte, 0, max(2*cap(room), firstBufferSize))
 		}
 		b.buf, b.taken = room[:len(unread)], 0
 		copy(b.buf, unread)
@@ -143,8 +143,8 @@ func (b *body) spaceLocked() []byte {
 
 // takeLocked gives a Read what was read ahead, and waits for it if need be. If ready is
 // false, the caller must read from base itself.
-func (b *body) takeLocked(p []byte) (n int, ready bool, err error) {
-	if b.taken == len(b.buf) && b.detached {
+func (b *responseBody) takeLocked(p []byte) (n int, ready bool, err error) {
+	if b.taken == len(b.buf) && b.baseMayHang {
 		b.startFillingLocked()
 	}
 	if b.taken == len(b.buf) && b.filling != nil {
@@ -155,9 +155,9 @@ func (b *body) takeLocked(p []byte) (n int, ready bool, err error) {
 		return 0, true, http.ErrBodyReadAfterClose
 	// The end of a body also ends the context, so that counts only if the fill is not over.
 	case b.taken == len(b.buf) && b.filling != nil:
-		return 0, true, b.flight.watchdog.Explain(b.flight.watchdog.Context().Err())
+		return 0, true, b.call.watchdog.Explain(b.call.watchdog.Context().Err())
 	case b.taken == len(b.buf):
-		return 0, b.err != nil || b.detached && !b.over, b.err
+		return 0, b.err != nil || b.baseMayHang && !b.baseEnded, b.err
 	}
 	n = copy(p, b.buf[b.taken:])
 	b.taken += n
@@ -168,11 +168,11 @@ func (b *body) takeLocked(p []byte) (n int, ready bool, err error) {
 }
 
 // awaitFillLocked lets go of the lock meanwhile.
-func (b *body) awaitFillLocked() {
+func (b *responseBody) awaitFillLocked() {
 	filling := b.filling
 	var ended <-chan struct{}
-	if b.detached {
-		ended = b.flight.watchdog.Context().Done()
+	if b.baseMayHang {
+		ended = b.call.watchdog.Context().Done()
 	}
 	b.mu.Unlock()
 	defer b.mu.Lock()
@@ -187,9 +187,9 @@ func (b *body) awaitFillLocked() {
 //
 // Not every base may be closed during a Read, so a fill is ended through the context.
 // A base that ignores its context is closed after a short wait all the same.
-func (b *body) stopReading() {
+func (b *responseBody) stopReading() {
 	b.mu.Lock()
-	draining := b.drains && !b.flight.freed.Load()
+	draining := b.drains && !b.call.slotFreed.Load()
 	if draining && b.readers == 0 {
 		b.startFillingLocked()
 	}
@@ -201,10 +201,10 @@ func (b *body) stopReading() {
 
 	b.mu.Lock()
 	b.stopped, filling = true, b.filling
-	unfinished := filling != nil || draining && !b.over
+	unfinished := filling != nil || draining && !b.baseEnded
 	b.mu.Unlock()
 	if unfinished {
-		b.flight.watchdog.Stop() // which closes an HTTP/1 connection at once
+		b.call.watchdog.Stop() // which closes an HTTP/1 connection at once
 		awaitBriefly(filling)
 	}
 }

@@ -129,11 +129,11 @@ type Transport struct {
 	// closed, the slot is freed, and the panic goes on to the caller.
 	Feedback func(*http.Response, error) hostmap.Feedback
 
-	once    sync.Once
-	base    http.RoundTripper
-	limiter *hostmap.Limiter
-	pool    *pool.Pool // nil if the base is the user's
-	global  func() int // the limiter's cap
+	once      sync.Once
+	base      http.RoundTripper
+	limiter   *hostmap.Limiter
+	pool      *pool.Pool // nil if the base is the user's
+	globalCap func() int // the limiter's cap
 }
 
 func (t *Transport) init() {
@@ -142,7 +142,7 @@ func (t *Transport) init() {
 		if t.limiter == nil {
 			t.limiter = new(hostmap.Limiter)
 		}
-		t.global = func() int { return t.limiter.Stats().Limit }
+		t.globalCap = func() int { return t.limiter.Stats().Limit }
 		if t.base == nil {
 			t.pool = newPool(t.limiter)
 			t.base = t.pool.Base
@@ -158,69 +158,69 @@ func (t *Transport) init() {
 // [hostmap.ErrNotAdmitted].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	t.init()
-	f := &flight{req: req, limited: t.Timeout > 0 || t.StallTimeout > 0}
-	err := t.admit(f)
+	c := &call{req: req, hasTimeout: t.Timeout > 0 || t.StallTimeout > 0}
+	err := t.acquire(c)
 	if err != nil {
 		return nil, err
 	}
-	sent, upload := f.watchUpload(f.start(t))
+	sent, upload := c.watchUpload(c.start(t))
 	var resp *http.Response
 	returned := false
 	defer func() { // after a panic
 		if returned {
 			return
 		}
-		defer f.end()
+		defer c.end()
 		if resp != nil && resp.Body != nil {
 			_ = resp.Body.Close()
 		}
 	}()
 
-	resp, facts, err := t.send(f, sent, upload)
+	resp, facts, err := t.send(c, sent, upload)
 	if err != nil {
-		f.report(t, t.errorFeedback(err, facts.Outcome(err)))
+		c.report(t, t.errorFeedback(err, facts.Outcome(err)))
 	}
 	if err != nil || resp == nil {
-		f.end()
+		c.end()
 		returned = true
 		return resp, err
 	}
-	resp.Request = f.callersRequest(sent, resp.Request)
-	f.activity.NoteProgress(0, 0)
-	f.report(t, t.responseFeedback(resp))
-	resp = t.follow(f, resp, upload)
+	resp.Request = c.callersRequest(sent, resp.Request)
+	c.activity.NoteProgress(0, 0)
+	c.report(t, t.responseFeedback(resp))
+	resp = t.watchResponse(c, resp, upload)
 	returned = true
 	return resp, nil
 }
 
 // send also returns what is known of who caused an error.
-func (t *Transport) send(f *flight, sent *http.Request, upload *upload) (resp *http.Response, facts blame.Facts, err error) {
+func (t *Transport) send(c *call, sent *http.Request, upload *upload) (resp *http.Response, facts blame.Facts, err error) {
 	if upload != nil {
-		defer context.AfterFunc(sent.Context(), upload.abandon)()
+		defer context.AfterFunc(sent.Context(), upload.onContextDone)()
 		defer upload.returned.Store(true)
 	}
-	facts.Request = f.req
-	if t.pool != nil && t.pool.Takes(sent) {
-		f.pooled.Global = t.global
-		resp, facts.ProxyFailed, err = t.pool.RoundTrip(&f.pooled, sent)
+	facts.Request = c.req
+	if t.pool != nil && t.pool.Handles(sent) {
+		c.pooled.Global = t.globalCap
+		resp, facts.ProxyFailed, err = t.pool.RoundTrip(&c.pooled, sent)
 	} else {
 		facts.Base = t.base
 		resp, err = t.base.RoundTrip(sent)
 	}
 	if err != nil {
-		err = f.watchdog.Explain(err)
+		err = c.watchdog.Explain(err)
 		facts.BodyFailed = upload.caused(err)
-		state := f.activity.State()
+		state := c.activity.State()
 		if !state.Idle {
-			facts.Silent = state.SinceProgress
+			facts.SilentFor = state.SinceProgress
 		}
 	}
 	return resp, facts, err
 }
 
-// admit gets the flight a slot, or else closes the request's body.
-func (t *Transport) admit(f *flight) (err error) {
-	req, admitted := f.req, false
+// acquire gets the flight a slot, or else closes the request's body.
+func (t *Transport) acquire(c *call) (err error) {
+	req, admitted := c.req, false
 	defer func() {
 		if !admitted && req.Body != nil {
 			_ = req.Body.Close()
@@ -232,13 +232,13 @@ func (t *Transport) admit(f *flight) (err error) {
 	case !fitsDNS(req.URL):
 		return fmt.Errorf("transport: the host name that begins %.40q is too long for DNS, at %d bytes", req.URL.Host, len(req.URL.Host))
 	}
-	f.outer = holderOf(req.Context(), t.limiter)
-	if f.outer == nil {
-		a := &f.activity
-		a.Context, a.Transport, a.QueueTimeout, a.Strict = req.Context(), f, t.QueueTimeout, t.StrictCaps
+	c.outer = slotHolder(req.Context(), t.limiter)
+	if c.outer == nil {
+		a := &c.activity
+		a.Context, a.Transport, a.QueueTimeout, a.Strict = req.Context(), c, t.QueueTimeout, t.StrictCaps
 		a.Redirected = req.Response != nil
 		a.Kind = activity.Kind{Method: cmp.Or(req.Method, http.MethodGet), Piped: isPiped(req)}
-		f.slot, err = t.limiter.Acquire(a, t.key(req))
+		c.slot, err = t.limiter.Acquire(a, t.key(req))
 	}
 	admitted = err == nil
 	return err
@@ -251,52 +251,52 @@ func (t *Transport) key(req *http.Request) string {
 	return hostmap.URLKey(req.URL)
 }
 
-// maxName is the longest name in DNS, with its final dot.
-const maxName = 254
+// maxHostName is the longest name in DNS, with its final dot.
+const maxHostName = 254
 
 // fitsDNS goes by the name's ASCII form, which may be shorter than its UTF-8.
 func fitsDNS(u *url.URL) bool {
-	if len(u.Host) <= maxName {
+	if len(u.Host) <= maxHostName {
 		return true
 	}
-	if len(u.Host) > utf8.UTFMax*maxName {
+	if len(u.Host) > utf8.UTFMax*maxHostName {
 		return false
 	}
 	ascii := hostmap.Key(u.Hostname())
-	return len(ascii) <= maxName && !strings.Contains(ascii, "#") // which marks the digest of a longer one
+	return len(ascii) <= maxHostName && !strings.Contains(ascii, "#") // which marks the digest of a longer one
 }
 
-// follow ends the flight, or leaves that to the body of the response that it returns.
-func (t *Transport) follow(f *flight, resp *http.Response, upload *upload) *http.Response {
+// watchResponse ends the flight, or leaves that to the body of the response that it returns.
+func (t *Transport) watchResponse(c *call, resp *http.Response, upload *upload) *http.Response {
 	switched := resp.StatusCode == http.StatusSwitchingProtocols
-	if endsAtHeaders(f.req, resp) || switched && !f.limited {
-		f.end()
+	if endsAtHeaders(c.req, resp) || switched && !c.hasTimeout {
+		c.end()
 		return resp
 	}
-	empty := bodiless(f.req, resp)
-	if switched || empty || f.innerReleased.Load() || t.releasesAtHeaders(f.req, resp) {
-		if f.isOuters() {
-			f.outer.innerReleased.Store(true)
+	empty := bodiless(c.req, resp)
+	if switched || empty || c.innerReleasesEarly.Load() || t.releasesAtHeaders(c.req, resp) {
+		if c.forwardsOuter() {
+			c.outer.innerReleasesEarly.Store(true)
 		}
-		f.free()
+		c.freeSlot()
 	}
-	watched := f.req.Context()
-	if f.limited || upload != nil {
-		watched = f.watchdog.Context()
+	watched := c.req.Context()
+	if c.hasTimeout || upload != nil {
+		watched = c.watchdog.Context()
 	}
-	if f.freed.Load() && watched.Done() == nil && t.pool == nil { // nothing waits for its end
+	if c.slotFreed.Load() && watched.Done() == nil && t.pool == nil { // nothing waits for its end
 		return resp
 	}
-	b := &f.body
+	b := &c.body
 	// net/http does not watch the context after a 101, or while an HTTP/2 upload is stuck.
-	b.detached = switched || resp.ProtoMajor == 2 && upload != nil && upload.writing.Load()
-	b.drains, b.left = drains(resp), resp.ContentLength
+	b.baseMayHang = switched || resp.ProtoMajor == 2 && upload != nil && upload.writing.Load()
+	b.drains, b.remaining = drains(resp), resp.ContentLength
 	if empty {
-		b.left = 0
+		b.remaining = 0
 	}
-	f.activity.HandOver()
-	f.activity.NoteProgress(-1, 0)
-	return b.init(watched, f, resp)
+	c.activity.HandOver()
+	c.activity.NoteProgress(-1, 0)
+	return b.init(watched, c, resp)
 }
 
 func (t *Transport) releasesAtHeaders(req *http.Request, resp *http.Response) bool {

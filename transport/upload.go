@@ -11,7 +11,7 @@ import (
 
 // An upload is the state of a request's body, over all the times that net/http sends it.
 type upload struct {
-	flight *flight
+	call *call
 
 	reading, writing atomic.Bool // the caller's body; the request, to the server
 	returned         atomic.Bool // the base's RoundTrip
@@ -22,8 +22,8 @@ type upload struct {
 	closeErr   atomic.Pointer[error]
 }
 
-// maxPart keeps progress visible. HTTP/2 would read 512 kB at once.
-const maxPart = 16 << 10
+// maxUploadRead keeps progress visible. HTTP/2 would read 512 kB at once.
+const maxUploadRead = 16 << 10
 
 func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
 
@@ -33,31 +33,31 @@ func isPiped(req *http.Request) bool {
 	return hasBody(req) && req.GetBody == nil && !seeks
 }
 
-// isSmallAndReady reports whether a body is a few bytes in memory, as far as can be told.
+// isSmallAndInMemory reports whether a body is a few bytes in memory, as far as can be told.
 // Such a body cannot keep net/http waiting, and is sent faster if it is left unwrapped.
-func isSmallAndReady(req *http.Request) bool {
+func isSmallAndInMemory(req *http.Request) bool {
 	_, writesItself := req.Body.(io.WriterTo)
-	return writesItself && req.GetBody != nil && 0 < req.ContentLength && req.ContentLength <= maxPart
+	return writesItself && req.GetBody != nil && 0 < req.ContentLength && req.ContentLength <= maxUploadRead
 }
 
 // watchUpload returns req, which must be a copy, with its body watched. The upload is
 // nil if there is nothing to watch.
-func (f *flight) watchUpload(req *http.Request) (*http.Request, *upload) {
-	if !hasBody(req) || isSmallAndReady(req) {
+func (c *call) watchUpload(req *http.Request) (*http.Request, *upload) {
+	if !hasBody(req) || isSmallAndInMemory(req) {
 		return req, nil
 	}
-	u, getBody := &upload{flight: f}, req.GetBody
-	req.Body = u.open(req.Body)
+	u, getBody := &upload{call: c}, req.GetBody
+	req.Body = u.wrap(req.Body)
 	if getBody != nil {
 		req.GetBody = func() (io.ReadCloser, error) {
 			body, err := getBody()
 			if err != nil || body == http.NoBody {
 				return body, err
 			}
-			return u.open(body), nil
+			return u.wrap(body), nil
 		}
 	}
-	if !f.limited {
+	if !c.hasTimeout {
 		return req, u
 	}
 	u.writing.Store(true)
@@ -67,11 +67,11 @@ func (f *flight) watchUpload(req *http.Request) (*http.Request, *upload) {
 	})), u
 }
 
-// abandon is called if the context ends before the response comes. net/http does not
+// onContextDone is called if the context ends before the response comes. net/http does not
 // return while it reads the body, which may be waiting for this very slot.
-func (u *upload) abandon() {
+func (u *upload) onContextDone() {
 	if u.reading.Load() {
-		u.flight.Evict()
+		u.call.Evict()
 	}
 }
 
@@ -91,26 +91,26 @@ type uploadBody struct {
 	begun, closed atomic.Bool
 }
 
-func (u *upload) open(base io.ReadCloser) *uploadBody { return &uploadBody{upload: u, base: base} }
+func (u *upload) wrap(base io.ReadCloser) *uploadBody { return &uploadBody{upload: u, base: base} }
 
 // Read counts as movement: net/http reads more only once the server has taken the last part.
 func (b *uploadBody) Read(p []byte) (int, error) {
-	f := b.flight
+	c := b.call
 	if !b.begun.Swap(true) {
-		f.activity.HandOver()
-		f.uploading.Store(!b.closed.Load())
+		c.activity.HandOver()
+		c.uploading.Store(!b.closed.Load())
 	}
-	f.activity.NoteProgress(0, 1)
-	defer f.activity.NoteProgress(0, -1)
+	c.activity.NoteProgress(0, 1)
+	defer c.activity.NoteProgress(0, -1)
 	b.reading.Store(true)
 	defer b.reading.Store(false)
 	// This races with abandon. Either that sees reading, or this sees the end.
-	if !b.returned.Load() && f.watchdog.Context().Err() != nil {
-		return 0, context.Cause(f.watchdog.Context())
+	if !b.returned.Load() && c.watchdog.Context().Err() != nil {
+		return 0, context.Cause(c.watchdog.Context())
 	}
-	n, err := b.base.Read(p[:min(len(p), maxPart)])
+	n, err := b.base.Read(p[:min(len(p), maxUploadRead)])
 	if err != nil {
-		f.uploading.Store(false) // since a base may never close the body
+		c.uploading.Store(false) // since a base may never close the body
 	}
 	// When the connection fails, net/http closes the body, which fails a Read too.
 	if err != nil && err != io.EOF && !b.closed.Load() {
@@ -121,7 +121,7 @@ func (b *uploadBody) Read(p []byte) (int, error) {
 
 func (b *uploadBody) Close() error {
 	if !b.closed.Swap(true) {
-		defer b.flight.uploadClosed()
+		defer b.call.uploadClosed()
 	}
 	err := b.base.Close()
 	if err != nil {

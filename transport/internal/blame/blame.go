@@ -32,7 +32,7 @@ func (e *Timeout) Temporary() bool { return true }
 type Facts struct {
 	Request    *http.Request
 	BodyFailed bool
-	Silent     time.Duration // how long it had waited for the server
+	SilentFor  time.Duration // how long it had waited for the server
 
 	ProxyFailed bool              // as far as the built-in pool saw
 	Base        http.RoundTripper // unless the built-in pool sent the request
@@ -56,16 +56,16 @@ func (f Facts) Outcome(err error) hostmap.Outcome {
 	switch {
 	case f.ProxyFailed:
 		return hostmap.NoOutcome
-	case anyCause(err, isTimeout), f.Silent >= longSilence && pastDeadline(f.Request.Context()):
+	case anyCause(err, isTimeout), f.SilentFor >= longSilence && pastDeadline(f.Request.Context()):
 		return hostmap.Unreachable
-	case f.Request.Context().Err() != nil, pastDeadline(f.Request.Context()), anyCause(err, isOthers), f.BodyFailed:
+	case f.Request.Context().Err() != nil, pastDeadline(f.Request.Context()), anyCause(err, isNotHostFault), f.BodyFailed:
 		return hostmap.NoOutcome
 	case anyCause(err, isBadCertificate):
 		return hostmap.Served
 	case f.Request.Body == nil && f.Request.ContentLength != 0:
 		return hostmap.NoOutcome // net/http may report only that it closed the connection
 	// net/http puts no mark on the error of a Proxy function, or on a proxy's refusal.
-	case !anyCause(err, isNetworks) && !anyCause(err, isBadAnswer) && f.proxied():
+	case !anyCause(err, isNetworkError) && !anyCause(err, isBadResponse) && f.proxied():
 		return hostmap.NoOutcome
 	}
 	return hostmap.Unreachable
@@ -73,7 +73,7 @@ func (f Facts) Outcome(err error) hostmap.Outcome {
 
 // Outcome says whose fault err is, from the error alone.
 func Outcome(err error) hostmap.Outcome {
-	var judged *judgedError
+	var judged *outcomeError
 	switch {
 	case err == nil:
 		return hostmap.NoOutcome
@@ -81,7 +81,7 @@ func Outcome(err error) hostmap.Outcome {
 		return judged.outcome
 	case anyCause(err, isTimeout):
 		return hostmap.Unreachable
-	case anyCause(err, isOthers), anyCause(err, isContextDeadline):
+	case anyCause(err, isNotHostFault), anyCause(err, isContextDeadline):
 		return hostmap.NoOutcome
 	case anyCause(err, isBadCertificate):
 		return hostmap.Served
@@ -89,22 +89,22 @@ func Outcome(err error) hostmap.Outcome {
 	return hostmap.Unreachable
 }
 
-// Judged returns an error like err, for which Outcome gives this outcome.
-func Judged(err error, outcome hostmap.Outcome) error {
+// WithOutcome returns an error like err, for which Outcome gives this outcome.
+func WithOutcome(err error, outcome hostmap.Outcome) error {
 	if Outcome(err) == outcome {
 		return err
 	}
-	return &judgedError{err, outcome}
+	return &outcomeError{err, outcome}
 }
 
-// A judgedError takes an outcome through a hook to ReadFeedback, where the error
+// A outcomeError takes an outcome through a hook to ReadFeedback, where the error
 // alone would mislead. The request's caller never gets one.
-type judgedError struct {
+type outcomeError struct {
 	error
 	outcome hostmap.Outcome
 }
 
-func (e *judgedError) Unwrap() error { return e.error }
+func (e *outcomeError) Unwrap() error { return e.error }
 
 // pastDeadline goes by the clock, since a base that copies the deadline to its
 // socket can fail just before the context's timer fires.

@@ -46,10 +46,12 @@ func isBadCertificate(err error) bool {
 	return ok
 }
 
-// isOthers reports whether err is plainly not the host's doing.
-func isOthers(err error) bool { return isCallers(err) || isProxys(err) || isMachines(err) }
+// isNotHostFault reports whether err is plainly not the host's doing.
+func isNotHostFault(err error) bool {
+	return isCallerFault(err) || isProxyFault(err) || isLocalShortage(err)
+}
 
-func isProxys(err error) bool {
+func isProxyFault(err error) bool {
 	op, ok := err.(*net.OpError) //nolint:errorlint // anyCause unwraps
 	if ok {
 		return op.Op == "proxyconnect" || op.Op == "socks connect"
@@ -64,15 +66,15 @@ func isProxys(err error) bool {
 	return false
 }
 
-// isBadAnswer reports whether err is an answer that is broken off or malformed, or
+// isBadResponse reports whether err is an answer that is broken off or malformed, or
 // a dialer's timeout.
-func isBadAnswer(err error) bool {
+func isBadResponse(err error) bool {
 	return errors.Is(err, io.ErrUnexpectedEOF) || isContextDeadline(err) ||
 		strings.HasPrefix(err.Error(), "net/http: HTTP/1.x transport connection broken")
 }
 
-// isCallers reports whether err says that the request was withdrawn or unfit to send.
-func isCallers(err error) bool {
+// isCallerFault reports whether err says that the request was withdrawn or unfit to send.
+func isCallerFault(err error) bool {
 	if errors.Is(err, context.Canceled) || errors.Is(err, hostmap.ErrNotAdmitted) {
 		return true
 	}
@@ -80,11 +82,11 @@ func isCallers(err error) bool {
 	if badAddress {
 		return strings.HasSuffix(err.Error(), "invalid port")
 	}
-	return beginsWith(err, callersWords)
+	return hasAnyPrefix(err, callerPrefixes)
 }
 
-// isNetworks reports whether err is of a kind that a connection gives.
-func isNetworks(err error) bool {
+// isNetworkError reports whether err is of a kind that a connection gives.
+func isNetworkError(err error) bool {
 	switch e := err.(type) { //nolint:errorlint // anyCause unwraps
 	case *net.OpError:
 		return e.Op != "readfrom" // which wraps the errors of both sides of a copy
@@ -92,12 +94,12 @@ func isNetworks(err error) bool {
 		return true
 	}
 	// To a body, EOF is no error.
-	return err == io.EOF || beginsWith(err, networksWords) //nolint:errorlint // anyCause unwraps
+	return err == io.EOF || hasAnyPrefix(err, networkPrefixes) //nolint:errorlint // anyCause unwraps
 }
 
-// beginsWith looks only at the start of an innermost error, since the rest may
+// hasAnyPrefix looks only at the start of an innermost error, since the rest may
 // quote the server.
-func beginsWith(err error, words []string) bool {
+func hasAnyPrefix(err error, words []string) bool {
 	if errors.Unwrap(err) != nil {
 		return false
 	}
@@ -108,7 +110,7 @@ func beginsWith(err error, words []string) bool {
 // net/http gives these errors no type. The tests draw them from the real thing,
 // so that a change of wording shows.
 var (
-	callersWords = []string{
+	callerPrefixes = []string{
 		// Either protocol.
 		"http: nil Request.", "http: no Host in request URL", "unsupported protocol scheme",
 		"net/http: invalid header ", "net/http: invalid trailer ", "net/http: invalid method ",
@@ -122,7 +124,7 @@ var (
 		"invalid Connection request header", "request header list larger than",
 		"http2: request body larger than",
 	}
-	networksWords = []string{
+	networkPrefixes = []string{
 		"net/http: ", "http: server ", "malformed HTTP ", "tls: ", "http2: ", "stream error: ", "connection error: ",
 	}
 )

@@ -9,8 +9,8 @@ import (
 	"syscall"
 )
 
-// isMachines reports whether this machine has run out of files, ports or memory.
-func isMachines(err error) bool {
+// isLocalShortage reports whether this machine has run out of files, ports or memory.
+func isLocalShortage(err error) bool {
 	switch e := err.(type) { //nolint:errorlint // anyCause unwraps
 	case syscall.Errno:
 		return slices.Contains(shortages, e)

@@ -1,4 +1,4 @@
 package blame
 
 // Plan 9 has no error numbers to tell a shortage by.
-func isMachines(error) bool { return false }
+func isLocalShortage(error) bool { return false }

@@ -20,30 +20,30 @@ type origin struct {
 	pool      *Pool
 	key       originKey
 	transport *http.Transport
-	answers   atomic.Uint64 // responses so far
+	responses atomic.Uint64 // responses so far
 
 	// These are guarded by pool.mu.
-	requests, unanswered int
-	sockets              map[*socket]struct{} // nil once it is dropped
-	inUnused             *list.Element
+	requests, awaitingResponse int
+	sockets                    map[*socket]struct{} // nil once it is dropped
+	unusedEntry                *list.Element
 }
 
 // spareLocked returns how many sockets no request can be using. They are idle, jammed,
 // or still being dialed for a request that has ended.
 func (o *origin) spareLocked() int { return max(len(o.sockets)-o.requests, 0) }
 
-// changeLocked keeps the pool's count and list true through a change of requests or sockets.
-func (o *origin) changeLocked(change func()) {
+// updateLocked keeps the pool's count and list true through a change of requests or sockets.
+func (o *origin) updateLocked(change func()) {
 	p := o.pool
 	p.spare -= o.spareLocked()
 	change()
 	p.spare += o.spareLocked()
 	unused := o.requests == 0 && o.sockets != nil
-	if unused && o.inUnused == nil {
-		o.inUnused = p.unused.PushBack(o)
-	} else if !unused && o.inUnused != nil {
-		p.unused.Remove(o.inUnused)
-		o.inUnused = nil
+	if unused && o.unusedEntry == nil {
+		o.unusedEntry = p.unused.PushBack(o)
+	} else if !unused && o.unusedEntry != nil {
+		p.unused.Remove(o.unusedEntry)
+		o.unusedEntry = nil
 	}
 }
 
@@ -62,7 +62,7 @@ func (o *origin) dropLocked() (closeSockets func()) {
 	}
 	o.retireLocked()
 	delete(o.pool.all, o)
-	o.changeLocked(func() { o.sockets = nil })
+	o.updateLocked(func() { o.sockets = nil })
 	return func() {
 		for _, stop := range stops {
 			stop()
@@ -72,22 +72,22 @@ func (o *origin) dropLocked() (closeSockets func()) {
 
 type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
 
-// watch returns a dialer that notes each socket. A connection that is already secure is
+// trackDials returns a dialer that notes each socket. A connection that is already secure is
 // not wrapped, since net/http goes by its type, so it counts until its origin is dropped.
-func (o *origin) watch(dial dialFunc, secure bool) dialFunc {
+func (o *origin) trackDials(dial dialFunc, secure bool) dialFunc {
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
 		r := o.pool.requestOf(ctx)
-		if r.turnedAway() {
-			return nil, errTurnedAway
+		if r.rejectedTooOften() {
+			return nil, errRejected
 		}
 		ctx, cancel := context.WithCancel(ctx)
 		s := &socket{origin: o, stop: cancel}
-		if !o.add(s, r.Global()) {
+		if !o.track(s, r.Global()) {
 			return nil, net.ErrClosed
 		}
 		conn, err := dial(ctx, network, addr)
 		if err != nil || conn == nil {
-			o.forget(func(other *socket) bool { return other == s })
+			o.untrack(func(other *socket) bool { return other == s })
 			return nil, err
 		}
 		if !s.connect(conn) {
@@ -100,30 +100,30 @@ func (o *origin) watch(dial dialFunc, secure bool) dialFunc {
 	}
 }
 
-// add reports false if the origin was dropped before the dial's goroutine got to run.
+// track reports false if the origin was dropped before the dial's goroutine got to run.
 //
 // An origin dials only when it has no connection that it can use. If it has many spare
 // sockets all the same, they are stuck, so it is retired.
-func (o *origin) add(s *socket, global int) bool {
+func (o *origin) track(s *socket, global int) bool {
 	p := o.pool
 	p.mu.Lock()
-	defer p.settleAndUnlock(o)
+	defer p.trimAndUnlock(o)
 	if o.sockets == nil {
 		return false
 	}
-	p.slots = max(p.slots, min(global, math.MaxInt/sparePerSlot))
-	o.changeLocked(func() { o.sockets[s] = struct{}{} })
-	if o.spareLocked() > p.slots || o.spareLocked() > 0 && p.overBoundLocked() && p.unused.Len() == 0 {
+	p.maxGlobal = max(p.maxGlobal, min(global, math.MaxInt/sparePerSlot))
+	o.updateLocked(func() { o.sockets[s] = struct{}{} })
+	if o.spareLocked() > p.maxGlobal || o.spareLocked() > 0 && p.overBoundLocked() && p.unused.Len() == 0 {
 		o.retireLocked()
 	}
 	return true
 }
 
-// forget stops counting the sockets that match, and will never close them.
-func (o *origin) forget(match func(*socket) bool) {
+// untrack stops counting the sockets that match, and will never close them.
+func (o *origin) untrack(match func(*socket) bool) {
 	o.pool.mu.Lock()
-	defer o.pool.settleAndUnlock(o)
-	o.changeLocked(func() { maps.DeleteFunc(o.sockets, func(s *socket, _ struct{}) bool { return match(s) }) })
+	defer o.pool.trimAndUnlock(o)
+	o.updateLocked(func() { maps.DeleteFunc(o.sockets, func(s *socket, _ struct{}) bool { return match(s) }) })
 }
 
 // A socket is a dial, and then its connection. Its fields change under pool.mu.
@@ -147,7 +147,7 @@ func (s *socket) connect(conn net.Conn) bool {
 }
 
 func (s *socket) Close() error {
-	defer s.origin.forget(func(other *socket) bool { return other == s })
+	defer s.origin.untrack(func(other *socket) bool { return other == s })
 	return s.Conn.Close()
 }
 

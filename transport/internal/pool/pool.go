@@ -17,7 +17,7 @@ import (
 // sparePerSlot is how many sockets may be kept for each slot of the global cap, besides
 // those in use. More would save dials, and cost file descriptors.
 // A lower cap than leastSlots keeps as many as that one.
-const sparePerSlot, leastSlots = 10, 20
+const sparePerSlot, minGlobal = 10, 20
 
 // A Pool sends requests as its Base would.
 type Pool struct {
@@ -28,12 +28,12 @@ type Pool struct {
 	clonable bool
 
 	// mu guards what follows, and the origins. No socket is closed under it.
-	mu      sync.Mutex
-	slots   int                   // the highest global cap that the pool has served
-	origins map[originKey]*origin // those that take new requests
-	all     map[*origin]struct{}  // with those that are retired
-	unused  list.List             // of the origins with no request, longest unused first
-	spare   int                   // the sum of the origins' spare sockets
+	mu        sync.Mutex
+	maxGlobal int                   // the highest global cap that the pool has served
+	origins   map[originKey]*origin // those that take new requests
+	all       map[*origin]struct{}  // with those that are retired
+	unused    list.List             // of the origins with no request, longest unused first
+	spare     int                   // the sum of the origins' spare sockets
 }
 
 // New returns a pool with the settings of base, which it does not change.
@@ -41,10 +41,10 @@ func New(base *http.Transport) *Pool {
 	return &Pool{Base: base, origins: map[originKey]*origin{}, all: map[*origin]struct{}{}}
 }
 
-// Takes reports whether a request is for the pool. Any other goes to Base itself. So do
+// Handles reports whether a request is for the pool. Any other goes to Base itself. So do
 // all, if the pool could not see a clone's sockets, or if an HTTP/2 library that was
 // added to Base would share them between the clones.
-func (p *Pool) Takes(req *http.Request) bool {
+func (p *Pool) Handles(req *http.Request) bool {
 	p.once.Do(func() {
 		c := p.Base.Clone()
 		p.clonable = c.DialContext != nil && c.DialTLS == nil && c.TLSNextProto["h2"] == nil //nolint:staticcheck // a user may still set DialTLS
@@ -61,9 +61,9 @@ func (p *Pool) newOriginLocked(key originKey) *origin {
 	if t.MaxIdleConnsPerHost == 0 { // net/http would keep two, and each burst would dial again
 		t.MaxIdleConns, t.MaxIdleConnsPerHost = 0, math.MaxInt
 	}
-	t.Proxy, t.DialContext = p.chosenProxy, o.watch(t.DialContext, false)
+	t.Proxy, t.DialContext = p.chosenProxy, o.trackDials(t.DialContext, false)
 	if t.DialTLSContext != nil {
-		t.DialTLSContext = o.watch(t.DialTLSContext, true)
+		t.DialTLSContext = o.trackDials(t.DialTLSContext, true)
 	}
 	p.origins[key], p.all[o] = o, struct{}{}
 	return o
@@ -77,20 +77,20 @@ func (p *Pool) enter(key originKey) *origin {
 	if o == nil {
 		o = p.newOriginLocked(key)
 	}
-	o.unanswered++
-	o.changeLocked(func() { o.requests++ })
+	o.awaitingResponse++
+	o.updateLocked(func() { o.requests++ })
 	return o
 }
 
 func (p *Pool) overBoundLocked() bool {
-	return p.spare > sparePerSlot*max(p.slots, leastSlots) && p.spare > p.Base.MaxIdleConns
+	return p.spare > sparePerSlot*max(p.maxGlobal, minGlobal) && p.spare > p.Base.MaxIdleConns
 }
 
-// settleAndUnlock ends a change to an origin. It drops that origin if it is of no more
+// trimAndUnlock ends a change to an origin. It drops that origin if it is of no more
 // use, and then the ones that have been unused for longest until the bound holds.
-func (p *Pool) settleAndUnlock(o *origin) {
+func (p *Pool) trimAndUnlock(o *origin) {
 	var dropped []func()
-	if o.inUnused != nil && (p.origins[o.key] != o || len(o.sockets) == 0) {
+	if o.unusedEntry != nil && (p.origins[o.key] != o || len(o.sockets) == 0) {
 		dropped = append(dropped, o.dropLocked())
 	}
 	for p.overBoundLocked() && p.unused.Len() > 0 {
@@ -102,7 +102,7 @@ func (p *Pool) settleAndUnlock(o *origin) {
 		if !p.overBoundLocked() {
 			break
 		}
-		if busy.unanswered == 0 && busy.spareLocked() > 0 {
+		if busy.awaitingResponse == 0 && busy.spareLocked() > 0 {
 			busy.retireLocked()
 			dropped = append(dropped, busy.transport.CloseIdleConnections)
 		}

@@ -14,14 +14,14 @@ import (
 	"time"
 )
 
-// maxRefusals is how many new HTTP/2 connections in a row may turn one request away.
+// maxRejections is how many new HTTP/2 connections in a row may turn one request away.
 // net/http itself would dial again for ever.
-const maxRefusals = 4
+const maxRejections = 4
 
-// maxLeftDials is how many dials may go on for a silent host, with no request waiting for them.
-const maxLeftDials = 4
+// maxAbandonedDials is how many dials may go on for a silent host, with no request waiting for them.
+const maxAbandonedDials = 4
 
-var errTurnedAway = errors.New("transport: the server turned the request away on each new HTTP/2 connection (GOAWAY or REFUSED_STREAM)")
+var errRejected = errors.New("transport: the server turned the request away on each new HTTP/2 connection (GOAWAY or REFUSED_STREAM)")
 
 // A Request is one request's use of an origin.
 type Request struct {
@@ -34,11 +34,11 @@ type Request struct {
 	ended  sync.Once
 
 	// mu guards what follows, which net/http's goroutines tell.
-	mu         sync.Mutex
-	conn       net.Conn // of the latest try; nil until it has one
-	handshakes int      // begun in that try
-	firsts     int      // connections on which it was the first request, since answers changed
-	answers    uint64   // the origin's, when the request last heard from it
+	mu            sync.Mutex
+	conn          net.Conn // of the latest try; nil until it has one
+	handshakes    int      // begun in that try
+	newConns      int      // connections on which it was the first request, since answers changed
+	responsesSeen uint64   // the origin's, when the request last heard from it
 }
 
 // requestKey names the pool, since a dialer may send requests through another.
@@ -48,7 +48,7 @@ type requestKey struct{ pool *Pool }
 func (p *Pool) requestOf(ctx context.Context) *Request {
 	r, found := ctx.Value(requestKey{p}).(*Request)
 	if !found {
-		return &Request{Global: func() int { return leastSlots }}
+		return &Request{Global: func() int { return minGlobal }}
 	}
 	return r
 }
@@ -77,18 +77,18 @@ func (p *Pool) RoundTrip(r *Request, req *http.Request) (resp *http.Response, pr
 		}
 	}
 	r.ctx, r.origin = req.Context(), p.enter(key)
-	r.answers = r.origin.answers.Load()
+	r.responsesSeen = r.origin.responses.Load()
 	trace := &httptrace.ClientTrace{GetConn: r.getConn, TLSHandshakeStart: r.handshakeStart, GotConn: r.gotConn}
 	resp, err = r.origin.transport.RoundTrip(req.WithContext(httptrace.WithClientTrace(context.WithValue(r.ctx, requestKey{p}, r), trace)))
 	p.mu.Lock()
-	r.origin.unanswered--
+	r.origin.awaitingResponse--
 	p.mu.Unlock()
 	if err != nil {
 		r.end(err)
 		return nil, r.stoppedAtProxy(), err
 	}
 	resp.Request = req
-	r.answered(resp)
+	r.noteResponse(resp)
 	return resp, false, nil
 }
 
@@ -108,19 +108,19 @@ func (r *Request) gotConn(info httptrace.GotConnInfo) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.conn = info.Conn
-	answers := r.origin.answers.Load()
-	if answers != r.answers {
-		r.answers, r.firsts = answers, 0
+	answers := r.origin.responses.Load()
+	if answers != r.responsesSeen {
+		r.responsesSeen, r.newConns = answers, 0
 	}
 	if !info.Reused { // A server may refuse a request for the sake of those before it, but not the first.
-		r.firsts++
+		r.newConns++
 	}
 }
 
-func (r *Request) turnedAway() bool {
+func (r *Request) rejectedTooOften() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.firsts >= maxRefusals
+	return r.newConns >= maxRejections
 }
 
 // stoppedAtProxy reports whether a failed request never got past its proxy. The error
@@ -128,16 +128,16 @@ func (r *Request) turnedAway() bool {
 func (r *Request) stoppedAtProxy() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.proxy == nil || r.conn != nil || r.firsts >= maxRefusals {
+	if r.proxy == nil || r.conn != nil || r.newConns >= maxRejections {
 		return false
 	}
 	return r.handshakes == 0 || r.handshakes == 1 && r.proxy.Scheme == "https"
 }
 
-// answered hands over the connection after a 101, which is then the caller's to close.
-func (r *Request) answered(resp *http.Response) {
+// noteResponse hands over the connection after a 101, which is then the caller's to close.
+func (r *Request) noteResponse(resp *http.Response) {
 	r.mu.Lock()
-	r.answers = r.origin.answers.Add(1)
+	r.responsesSeen = r.origin.responses.Add(1)
 	conn := r.conn
 	r.mu.Unlock()
 	if resp.StatusCode != http.StatusSwitchingProtocols || conn == nil {
@@ -147,7 +147,7 @@ func (r *Request) answered(resp *http.Response) {
 		conn = secure.NetConn()
 	}
 	own, wrapped := conn.(*socket) // not if DialTLSContext made it
-	r.origin.forget(func(s *socket) bool {
+	r.origin.untrack(func(s *socket) bool {
 		return s == own || !wrapped && s.Conn != nil && fmt.Sprint(s.LocalAddr()) == fmt.Sprint(conn.LocalAddr())
 	})
 }
@@ -168,14 +168,14 @@ func (r *Request) end(err error) {
 	r.ended.Do(func() {
 		o := r.origin
 		r.mu.Lock()
-		connected, heard := r.conn != nil, r.answers != o.answers.Load()
+		connected, heard := r.conn != nil, r.responsesSeen != o.responses.Load()
 		r.mu.Unlock()
 		o.pool.mu.Lock()
-		defer o.pool.settleAndUnlock(o)
-		if !heard && (connected && timedOut(r.ctx, err) || !connected && o.spareLocked() >= maxLeftDials) {
+		defer o.pool.trimAndUnlock(o)
+		if !heard && (connected && timedOut(r.ctx, err) || !connected && o.spareLocked() >= maxAbandonedDials) {
 			o.retireLocked()
 		}
-		o.changeLocked(func() { o.requests-- })
+		o.updateLocked(func() { o.requests-- })
 	})
 }
 

@@ -16,20 +16,20 @@ type family struct {
 }
 
 var families = [...]family{
-	window("Ratelimit-"), window("X-Ratelimit-"), window("X-Rate-Limit-"), window("X-Hubspot-Ratelimit-"),
-	bucket("X-Ratelimit-*-Requests"), bucket("X-Ratelimit-*-Tokens"), bucket("X-Ratelimit-*-Project-Tokens"),
-	bucket("Anthropic-Ratelimit-Requests-*"), bucket("Anthropic-Ratelimit-Tokens-*"),
-	bucket("Anthropic-Ratelimit-Input-Tokens-*"), bucket("Anthropic-Ratelimit-Output-Tokens-*"),
+	windowFamily("Ratelimit-"), windowFamily("X-Ratelimit-"), windowFamily("X-Rate-Limit-"), windowFamily("X-Hubspot-Ratelimit-"),
+	bucketFamily("X-Ratelimit-*-Requests"), bucketFamily("X-Ratelimit-*-Tokens"), bucketFamily("X-Ratelimit-*-Project-Tokens"),
+	bucketFamily("Anthropic-Ratelimit-Requests-*"), bucketFamily("Anthropic-Ratelimit-Tokens-*"),
+	bucketFamily("Anthropic-Ratelimit-Input-Tokens-*"), bucketFamily("Anthropic-Ratelimit-Output-Tokens-*"),
 }
 
-func window(prefix string) family {
+func windowFamily(prefix string) family {
 	return family{
 		remaining: prefix + "Remaining", reset: prefix + "Reset", limit: prefix + "Limit",
 		resetAfter: prefix + "Reset-After", interval: prefix + "Interval-Milliseconds",
 	}
 }
 
-func bucket(pattern string) family {
+func bucketFamily(pattern string) family {
 	name := func(part string) string { return strings.Replace(pattern, "*", part, 1) }
 	return family{
 		remaining: name("Remaining"), reset: name("Reset"), limit: name("Limit"), isBucket: true,
@@ -43,12 +43,12 @@ const nearlySpent = 0.25
 
 // quotas holds the strictest quota of each kind that a response states.
 type quotas struct {
-	requests, costs, output statement
+	requests, costs, output quota
 	spentWithoutReset       bool // a window is spent, and only its length is known
 }
 
 func (h *headers) quotas(tooMany bool) (q quotas) {
-	age, _ := longest(h.fields["Age"], milliseconds) // the unit does not matter
+	age, _ := longest(h.fields["Age"], parseMilliseconds) // the unit does not matter
 	if age > 0 {
 		return q // a cache kept this answer, so its quota is old, or another client's
 	}
@@ -57,7 +57,7 @@ func (h *headers) quotas(tooMany bool) (q quotas) {
 		q.add(h, &families[i], tooMany)
 	}
 	// A cost is the request's size, which says nothing of its answer's.
-	if q.output.share() < min(nearlySpent, q.costs.share()) {
+	if q.output.fractionLeft() < min(nearlySpent, q.costs.fractionLeft()) {
 		q.costs = q.output
 	}
 	return q
@@ -78,15 +78,15 @@ func (q *quotas) add(h *headers, f *family, tooMany bool) {
 		strictest = &q.costs
 	}
 	resets, limits := list{lines: h.resets(f)}, list{lines: h.fields[f.limit]}
-	several := count(remainings.lines) > 1
+	several := countValues(remainings.lines) > 1
 	var reset time.Duration
-	hasReset, byPosition := false, count(remainings.lines) == count(resets.lines)
+	hasReset, byPosition := false, countValues(remainings.lines) == countValues(resets.lines)
 	if !byPosition {
-		reset, hasReset = longest(resets.lines, h.wait)
+		reset, hasReset = longest(resets.lines, h.parseWait)
 	}
 	for value := remainings.next(); value != ""; value = remainings.next() {
 		if byPosition {
-			reset, hasReset = h.wait(resets.next())
+			reset, hasReset = h.parseWait(resets.next())
 		}
 		limit, hasLimit := parseCount(limits.next())
 		// A limit of 0 is no limit, unless it is all that explains a 429.
@@ -98,7 +98,7 @@ func (q *quotas) add(h *headers, f *family, tooMany bool) {
 		switch {
 		case unlimited:
 		case ok && hasReset:
-			*strictest = stricter(*strictest, newStatement(remaining, limit, reset))
+			*strictest = stricter(*strictest, newQuota(remaining, limit, reset))
 		case ok && remaining == 0 && (hasWindow(value) || len(h.fields[f.interval]) > 0):
 			q.spentWithoutReset = true
 		}
@@ -108,11 +108,11 @@ func (q *quotas) add(h *headers, f *family, tooMany bool) {
 // resets prefers Reset-After, which needs no clock. But some services count it in
 // milliseconds, which shows when Reset is far sooner than rounding explains.
 func (h *headers) resets(f *family) []string {
-	after, hasAfter := longest(h.fields[f.resetAfter], h.wait)
+	after, hasAfter := longest(h.fields[f.resetAfter], h.parseWait)
 	if !hasAfter {
 		return h.fields[f.reset]
 	}
-	until, hasMoment := longest(h.fields[f.reset], h.moment)
+	until, hasMoment := longest(h.fields[f.reset], h.parseTimeUntil)
 	if hasMoment && until < after/10 && max(until, 0)+2*time.Second < after {
 		return h.fields[f.reset]
 	}

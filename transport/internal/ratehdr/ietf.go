@@ -4,8 +4,8 @@ import "strings"
 
 // ietf reads the RateLimit field. Early drafts spread one quota over the
 // list, as in "remaining=5, reset=9". Later ones give each a member, `"a";r=5;t=9`.
-func (h *headers) ietf() (strictest statement) {
-	var spread halves
+func (h *headers) ietf() (strictest quota) {
+	var spread partialQuota
 	members, otherUnits := list{lines: h.fields["Ratelimit"]}, h.policiesOfOtherUnits()
 	for member := members.next(); member != ""; member = members.next() {
 		part, rest := cut(member, ';')
@@ -13,7 +13,7 @@ func (h *headers) ietf() (strictest statement) {
 			continue
 		}
 		strictest = stricter(strictest, spread.add(h, part, "remaining", "reset"))
-		var own halves
+		var own partialQuota
 		for rest != "" {
 			part, rest = cut(rest, ';')
 			strictest = stricter(strictest, own.add(h, part, "r", "t"))
@@ -52,24 +52,24 @@ func hasOtherUnit(parameters string) bool {
 
 func unquote(s string) string { return strings.Trim(s, `"`) }
 
-// halves collects a quota whose two parts may come in either order.
-type halves struct {
-	statement
+// partialQuota collects a quota whose two parts may come in either order.
+type partialQuota struct {
+	quota
 	hasRemaining, hasReset bool
 }
 
 // add takes a "name=value", and returns the quota if that completes it.
-func (p *halves) add(h *headers, part, remainingName, resetName string) statement {
+func (p *partialQuota) add(h *headers, part, remainingName, resetName string) quota {
 	name, value, _ := strings.Cut(part, "=")
 	switch trim(name) {
 	case remainingName:
 		p.remaining, p.hasRemaining = parseCount(value)
 	case resetName:
-		p.reset, p.hasReset = h.wait(trim(value))
+		p.reset, p.hasReset = h.parseWait(trim(value))
 	}
 	if !p.hasRemaining || !p.hasReset {
-		return statement{}
+		return quota{}
 	}
 	p.hasRemaining, p.hasReset = false, false
-	return newStatement(p.remaining, 0, p.reset)
+	return newQuota(p.remaining, 0, p.reset)
 }

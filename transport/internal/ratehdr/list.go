@@ -30,7 +30,7 @@ func (l *list) next() string {
 	return ""
 }
 
-func count(lines []string) (n int) {
+func countValues(lines []string) (n int) {
 	l := list{lines: lines}
 	for l.next() != "" {
 		n++

@@ -34,8 +34,8 @@ func isDigits(s string) bool {
 	return !strings.ContainsFunc(s, func(r rune) bool { return r < '0' || r > '9' })
 }
 
-// times returns n units, or the longest Duration. A unit is at most a second.
-func (n number) times(unit time.Duration) time.Duration {
+// duration returns n units, or the longest Duration. A unit is at most a second.
+func (n number) duration(unit time.Duration) time.Duration {
 	if n.whole >= math.MaxInt64/int64(unit) {
 		return math.MaxInt64
 	}

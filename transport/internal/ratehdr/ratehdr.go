@@ -12,11 +12,11 @@ import (
 // statusOverloaded is in no standard, but some APIs send it.
 const statusOverloaded = 529
 
-// shortWait is for a server that wants a wait and gives no length for it.
-const shortWait = time.Second
+// defaultWait is for a server that wants a wait and gives no length for it.
+const defaultWait = time.Second
 
-// ofStatus returns what a status says by itself.
-func ofStatus(status int) hostmap.Feedback {
+// statusFeedback returns what a status says by itself.
+func statusFeedback(status int) hostmap.Feedback {
 	switch status {
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable, statusOverloaded:
 		return hostmap.Feedback{Outcome: hostmap.Overloaded}
@@ -31,7 +31,7 @@ func ofStatus(status int) hostmap.Feedback {
 
 // ReadWait returns the outcome and any wait that a rejection names, and ignores quotas.
 func ReadWait(resp *http.Response) hostmap.Feedback {
-	f := ofStatus(resp.StatusCode)
+	f := statusFeedback(resp.StatusCode)
 	if f.Outcome != hostmap.Overloaded && resp.StatusCode != http.StatusTeapot {
 		return f
 	}
@@ -48,7 +48,7 @@ func Read(resp *http.Response) hostmap.Feedback {
 // read also returns the wait that a rejection names, or zero.
 func read(resp *http.Response) (f hostmap.Feedback, named time.Duration) {
 	h, status := headers{fields: resp.Header}, resp.StatusCode
-	f = ofStatus(status)
+	f = statusFeedback(status)
 	if f.Outcome == hostmap.NoOutcome {
 		return f, 0
 	}
@@ -60,7 +60,7 @@ func read(resp *http.Response) (f hostmap.Feedback, named time.Duration) {
 		f = hostmap.Feedback{Outcome: hostmap.Overloaded}
 	}
 	rejected := f.Outcome == hostmap.Overloaded
-	f.WholeGroup = rejected && (h.says("X-Ratelimit-Global", "true") || h.says("X-Ratelimit-Scope", "global"))
+	f.WholeGroup = rejected && (h.hasValue("X-Ratelimit-Global", "true") || h.hasValue("X-Ratelimit-Scope", "global"))
 	switch {
 	case rejected && !f.WholeGroup && h.waitIsInMilliseconds(wait, q.requests):
 		named = wait / 1000
@@ -70,7 +70,7 @@ func read(resp *http.Response) (f hostmap.Feedback, named time.Duration) {
 		q.requests.endBy(wait)
 		q.costs.endBy(wait)
 	case q.spentWithoutReset, tooMany && !spent: // a quota with room describes another limit
-		f.Pause, f.BackOff = shortWait, true
+		f.Pause, f.BackOff = defaultWait, true
 	}
 	f.Remaining, f.Refill, f.Reset = q.requests.remaining, q.requests.refill, q.requests.reset
 	f.CostRemaining, f.CostRefill, f.CostReset = q.costs.remaining, q.costs.refill, q.costs.reset

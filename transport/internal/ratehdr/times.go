@@ -10,34 +10,34 @@ import (
 // since Header.Get allocates for any other spelling.
 type headers struct {
 	fields http.Header
-	sent   time.Time // zero until it is needed
+	date   time.Time // zero until it is needed
 }
 
-func (h *headers) says(name, value string) bool {
+func (h *headers) hasValue(name, value string) bool {
 	return strings.EqualFold(trim(h.fields.Get(name)), value)
 }
 
 // Services give one name different units, so a number's size decides. As a wait,
 // 1e9 seconds would be 31 years, and as a date it is in 2001.
 const (
-	leastUnixSeconds = 1e9
-	leastUnixMillis  = 1e12
+	minUnixSeconds = 1e9
+	minUnixMillis  = 1e12
 )
 
-// wait reads a length of time or a point in time. One in the past is negative.
-func (h *headers) wait(value string) (time.Duration, bool) {
-	d, ok := length(value)
+// parseWait reads a length of time or a point in time. One in the past is negative.
+func (h *headers) parseWait(value string) (time.Duration, bool) {
+	d, ok := parseDuration(value)
 	if ok {
 		return d, true
 	}
-	return h.moment(value)
+	return h.parseTimeUntil(value)
 }
 
-// length reads a number of seconds, or a Go duration with no sign.
-func length(value string) (time.Duration, bool) {
+// parseDuration reads a number of seconds, or a Go duration with no sign.
+func parseDuration(value string) (time.Duration, bool) {
 	n, ok := parseNumber(value)
 	if ok {
-		return n.times(time.Second), n.whole < leastUnixSeconds
+		return n.duration(time.Second), n.whole < minUnixSeconds
 	}
 	if value == "" || value[0] == '-' || value[0] == '+' {
 		return 0, false
@@ -46,13 +46,13 @@ func length(value string) (time.Duration, bool) {
 	return d, err == nil
 }
 
-// moment reads a point in time, and returns the time until then.
-func (h *headers) moment(value string) (time.Duration, bool) {
+// parseTimeUntil reads a point in time, and returns the time until then.
+func (h *headers) parseTimeUntil(value string) (time.Duration, bool) {
 	n, ok := parseNumber(value)
 	switch {
-	case ok && n.whole >= leastUnixMillis:
+	case ok && n.whole >= minUnixMillis:
 		return h.until(time.UnixMilli(n.whole)), true
-	case ok && n.whole >= leastUnixSeconds:
+	case ok && n.whole >= minUnixSeconds:
 		return h.until(time.Unix(n.whole, n.billionths)), true
 	}
 	t, ok := parseDate(value)
@@ -64,14 +64,14 @@ func (h *headers) moment(value string) (time.Duration, bool) {
 
 // until measures by the server's clock if it can, since ours may differ.
 func (h *headers) until(t time.Time) time.Duration {
-	if h.sent.IsZero() {
+	if h.date.IsZero() {
 		date, ok := parseDate(trim(h.fields.Get("Date")))
 		if !ok || date.IsZero() { // a zero would be parsed again for each value
 			date = time.Now()
 		}
-		h.sent = date
+		h.date = date
 	}
-	return t.Sub(h.sent)
+	return t.Sub(h.date)
 }
 
 // longest returns the longest of a header's values that read accepts.

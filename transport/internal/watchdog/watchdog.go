@@ -15,9 +15,9 @@ import (
 
 // These are the texts of the errors. Each has a place for its time.
 const (
-	tooLong = "transport: no complete response within the Timeout of %v"
-	stalled = "transport: the server stalled: no progress within the StallTimeout of %v"
-	mute    = "transport: the server stalled: no progress in %v, while other work waited for the slot " +
+	timeoutFormat = "transport: no complete response within the Timeout of %v"
+	stallFormat   = "transport: the server stalled: no progress within the StallTimeout of %v"
+	silenceFormat = "transport: the server stalled: no progress in %v, while other work waited for the slot " +
 		"(set Timeout, StallTimeout or a deadline to choose the limit, or a negative StallTimeout for none)"
 )
 
@@ -26,19 +26,19 @@ type Watchdog struct {
 	ctx         context.Context
 	cancel      context.CancelCauseFunc
 	stopTimeout context.CancelFunc // nil without a Timeout
-	tooLong     blame.Timeout
+	timeoutErr  blame.Timeout
 
 	mu         sync.Mutex
 	stallTimer *time.Timer    // nil without a StallTimeout
-	stalled    *blame.Timeout // the cause of the end, once the server has stalled
+	stallErr   *blame.Timeout // the cause of the end, once the server has stalled
 }
 
 // Start returns the context to send the request with. A limit that is not positive is
 // none. r tells whether the request is waiting for its server.
 func (w *Watchdog) Start(ctx context.Context, r *activity.Request, timeout, stallTimeout time.Duration) context.Context {
 	if timeout > 0 {
-		w.tooLong = blame.Timeout{Format: tooLong, Limit: timeout}
-		ctx, w.stopTimeout = context.WithTimeoutCause(ctx, timeout, &w.tooLong)
+		w.timeoutErr = blame.Timeout{Format: timeoutFormat, Limit: timeout}
+		ctx, w.stopTimeout = context.WithTimeoutCause(ctx, timeout, &w.timeoutErr)
 	}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
 	if stallTimeout <= 0 {
@@ -61,7 +61,7 @@ func (w *Watchdog) checkStall(s activity.State, limit time.Duration) {
 		left -= s.SinceProgress
 	}
 	if left <= 0 {
-		w.fail(stalled, limit)
+		w.fail(stallFormat, limit)
 		return
 	}
 	w.mu.Lock()
@@ -72,12 +72,12 @@ func (w *Watchdog) checkStall(s activity.State, limit time.Duration) {
 }
 
 // FailSilent ends a request whose server has been silent for this long.
-func (w *Watchdog) FailSilent(d time.Duration) { w.fail(mute, d.Round(time.Minute)) }
+func (w *Watchdog) FailSilent(d time.Duration) { w.fail(silenceFormat, d.Round(time.Minute)) }
 
 func (w *Watchdog) fail(format string, limit time.Duration) {
 	cause := &blame.Timeout{Format: format, Limit: limit}
 	w.mu.Lock()
-	w.stalled = cause
+	w.stallErr = cause
 	w.mu.Unlock()
 	w.cancel(cause)
 }
@@ -103,7 +103,7 @@ func (w *Watchdog) Stop() {
 func (w *Watchdog) Explain(err error) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, cause := range [...]*blame.Timeout{&w.tooLong, w.stalled} {
+	for _, cause := range [...]*blame.Timeout{&w.timeoutErr, w.stallErr} {
 		if err != nil && cause != nil && errors.Is(context.Cause(w.ctx), cause) {
 			copied := *cause // which keeps no context alive
 			return &copied
