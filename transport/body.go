@@ -6,38 +6,42 @@ import (
 	"maps"
 	"net/http"
 	"sync"
-	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap"
 	"github.com/hostlimit/hostlimit/transport/internal/blame"
 )
 
-// A responseBody is a response's body that ends its flight when it ends. While its caller is
-// away, it reads ahead: see readahead.go. Close may run beside a Read.
+// A responseBody is the one wrapper around a response's body. It ends the call when the body
+// ends, and reads ahead while the caller is not reading (see readahead.go). Close may be
+// called during a Read.
 type responseBody struct {
 	// These are fixed before the caller has the response.
 	call           *call
 	base           io.ReadCloser
-	unwatchContext func() bool
-	drains         bool // see baseDrains
-	// baseMayHang says that base may not return when the context ends, so that every call of
-	// it needs a goroutine of its own.
+	unwatchContext func() bool // cancels the call of onContextDone
+	drains         bool        // see baseDrains
+
+	// baseMayHang is set if a Read or Close of base may stay blocked after the context ends.
+	// Each then runs on a goroutine of its own, so that the caller can stop waiting for it.
 	baseMayHang bool
 
-	// The base writes the trailers into its response, perhaps during a read-ahead, when the
-	// caller may be looking at them. So the caller gets a copy.
+	// The base writes the trailers into baseResp when its body ends. During a read-ahead, that
+	// would race with a caller who is looking at them. So the caller gets a copy of the
+	// response, and the Read that returns EOF copies the trailers over.
 	baseResp   *http.Response
 	callerResp http.Response
 
+	// mu guards what follows. It is never held during a call of base or of the limiter.
 	mu        sync.Mutex
-	remaining int64 // of Content-Length, not yet read from base; negative if unknown
-	readers   int   // calls of Read
+	remaining int64 // bytes of Content-Length not yet read from base; negative if unknown
+	readers   int   // calls of Read in progress
 	closed    bool
-	baseEnded bool // base has ended
+	baseEnded bool // base has returned EOF or an error, or finish has run
 	readAhead
 }
 
-// init takes over resp's body, and returns the response for the caller.
+// init takes over resp's body, and returns the response for the caller. It locks mu because
+// the end of the upload or of the watched context can reach b at any moment.
 func (b *responseBody) init(watched context.Context, c *call, resp *http.Response) *http.Response {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -60,6 +64,8 @@ func (b *responseBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// read returns what was read ahead, if there is any, and otherwise reads from base. While
+// b.readers counts it, the timer starts no fill, so a fill never reads base alongside it.
 func (b *responseBody) read(p []byte) (int, error) {
 	b.call.activity.NoteProgress(1, 0)
 	defer b.call.activity.NoteProgress(-1, 0)
@@ -77,13 +83,15 @@ func (b *responseBody) read(p []byte) (int, error) {
 	complete := b.countLocked(n, err)
 	b.mu.Unlock()
 	err = b.noteError(err)
-	if complete { // The context must live on: HTTP/2 may still have trailers to send.
+	// The last byte frees the slot, but does not end the call. The context must stay alive,
+	// because HTTP/2 may still have trailers to deliver.
+	if complete {
 		b.call.freeSlot()
 	}
 	return n, err
 }
 
-// endRead ends a call of Read.
+// endRead ends a call of Read, and restarts the read-ahead timer.
 func (b *responseBody) endRead() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -91,8 +99,8 @@ func (b *responseBody) endRead() {
 	b.armReadAheadLocked()
 }
 
-// countLocked takes the result of a read from base, and reports whether that brought the
-// last byte of Content-Length.
+// countLocked records the result of a read from base, and reports whether that read brought
+// the last byte of Content-Length.
 func (b *responseBody) countLocked(n int, err error) (complete bool) {
 	b.baseEnded = b.baseEnded || err != nil
 	if b.remaining <= 0 {
@@ -111,8 +119,9 @@ func (b *responseBody) copyTrailers() {
 	maps.Copy(b.callerResp.Trailer, b.baseResp.Trailer)
 }
 
-// noteError returns the error to give for one of base's. It tells the limiter of a body that
-// broke off, unless the caller ended it.
+// noteError returns the error that the caller should see for an error from base. If the host
+// is to blame for it, and the caller has not closed the body, it also reports to the limiter
+// that the response failed.
 func (b *responseBody) noteError(err error) error {
 	if err == nil || err == io.EOF { //nolint:errorlint // only a bare EOF is a clean end
 		return err
@@ -131,18 +140,19 @@ func (b *responseBody) isClosed() bool {
 	return b.closed
 }
 
-// Close frees the slot last, or the server could see one request too many.
+// Close closes base before it frees the slot. Otherwise the next request could start while
+// this one is still open, and the server would see one more than the cap.
 func (b *responseBody) Close() error {
 	b.mu.Lock()
-	again := b.closed
+	wasClosed := b.closed
 	b.closed = true
 	b.mu.Unlock()
-	if again {
+	if wasClosed {
 		return nil
 	}
 	defer b.call.rethrowPanic()
 	defer b.finish()
-	b.call.activity.NoteProgress(1, 0)
+	b.call.activity.NoteProgress(1, 0) // Closing may wait for the server, so it is not idle time.
 	b.stopReading()
 	if b.baseMayHang {
 		return b.closeInBackground()
@@ -150,6 +160,8 @@ func (b *responseBody) Close() error {
 	return b.base.Close()
 }
 
+// closeInBackground closes base on another goroutine, and waits for that only until the
+// request's context ends.
 func (b *responseBody) closeInBackground() error {
 	closed := make(chan error, 1)
 	go func() {
@@ -161,11 +173,13 @@ func (b *responseBody) closeInBackground() error {
 	case err := <-closed:
 		return err
 	case <-b.call.watchdog.Context().Done():
-		return nil // nobody is left to mind how the closing goes
+		return nil // The request is over, so the result no longer matters.
 	}
 }
 
-// finish also keeps a long-lived context from collecting a callback for each request.
+// finish ends the call, once the body has ended or been closed. It also stops watching the
+// context, or a long-lived one would collect a callback for each request. It may be called
+// more than once.
 func (b *responseBody) finish() {
 	b.mu.Lock()
 	b.baseEnded = true
@@ -178,7 +192,8 @@ func (b *responseBody) finish() {
 	b.call.end()
 }
 
-// onContextDone frees the slot when the context ends, since the caller may never read again.
+// onContextDone frees the slot when the context ends, since the caller may never read or
+// close the body. It runs on a goroutine of its own.
 func (b *responseBody) onContextDone() {
 	defer b.call.savePanic()
 	defer b.call.freeSlot()
@@ -186,17 +201,6 @@ func (b *responseBody) onContextDone() {
 	if b.baseMayHang && !b.isClosed() {
 		go func() { _ = b.closeInBackground() }()
 	}
+	// If a timeout ended the context, this reports the failure while the slot is still held.
 	_ = b.noteError(context.Canceled)
-}
-
-// baseDrains says that net/http goes on reading an HTTP/1 body after its Close, to
-// save the connection. The server is then still at work, so the slot must be held.
-// net/http does not say when it has finished, so Close does that reading itself.
-var baseDrains bool
-
-// drainTime is net/http's limit on that reading. Its limit on the bytes is maxAhead.
-const drainTime = 50 * time.Millisecond
-
-func drains(resp *http.Response) bool {
-	return baseDrains && resp.ProtoMajor == 1 && !resp.Close && resp.ContentLength <= maxAhead
 }

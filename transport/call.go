@@ -15,50 +15,63 @@ import (
 	"github.com/hostlimit/hostlimit/transport/internal/watchdog"
 )
 
-// A call is one request, from its wait for a slot to the end of its body.
+// A call is the state of one request, from its wait for a slot to the end of its
+// response's body. Its parts are embedded by value, so that they share one allocation.
 type call struct {
-	// These are fixed before the request is sent.
-	req        *http.Request // the caller's
+	// These are set up before the request is sent.
+	req        *http.Request // as the caller passed it
 	activity   activity.Request
-	slot       hostmap.Slot // the zero one if outer is set
-	outer      *call        // holds the slot for this one: see nested.go
+	slot       hostmap.Slot // zero if outer is set
+	outer      *call        // the call whose slot covers this one, or nil; see nested.go
 	ctx        callContext
 	watchdog   watchdog.Watchdog
 	pooled     pool.Request
-	hasTimeout bool // by Timeout or StallTimeout
+	hasTimeout bool // Timeout or StallTimeout is positive
 
-	body responseBody
+	body responseBody // set up when the response arrives, if it needs a wrapper
 
-	slotFreed, ended   atomic.Bool
-	uploading          atomic.Bool                     // the request's body has been read in part, and is open
-	innerFeedback      atomic.Pointer[boundedFeedback] // what a nested Transport read in the response
-	innerReleasesEarly atomic.Bool                     // that one would have freed the slot at the headers
-	panicked           atomic.Pointer[error]           // see keepPanic
+	slotFreed atomic.Bool
+	ended     atomic.Bool           // end has been called
+	uploading atomic.Bool           // the base has begun to read the request's body, and has not finished
+	panicked  atomic.Pointer[error] // see savePanic
+
+	// A nested Transport that forwards this request sets these. See forwardsOuter.
+	innerFeedback      atomic.Pointer[boundedFeedback] // what it read from the response or error
+	innerReleasesEarly atomic.Bool                     // it would free the slot at the headers
 }
 
-// start returns a copy of the request to send in its place.
+// start starts the timeouts, and returns the request to send: a copy of the caller's, with a
+// context that the watchdog can end.
 func (c *call) start(t *Transport) *http.Request {
 	c.ctx = callContext{c.req.Context(), t.limiter, c}
 	ctx := c.watchdog.Start(&c.ctx, &c.activity, t.Timeout, t.StallTimeout)
 	_, hasDeadline := ctx.Deadline()
 	if hasDeadline || t.StallTimeout != 0 {
+		// The limiter knows only the call that holds the slot, so that is the one to exempt.
 		cmp.Or(c.outer, c).activity.ExemptFromSilenceLimit()
 	}
-	c.activity.NoteProgress(1, 0) // it waits for the server until the caller has the response
+	c.activity.NoteProgress(1, 0) // It waits for the server until the caller has the response.
 	return c.req.WithContext(ctx)
 }
 
-// end is called when the response has ended, or none will come. It may be called again.
+// end is called when the response has ended, or none will come. It frees the slot last, so
+// that the next request starts only after this one has been stopped. It may be called more
+// than once.
 func (c *call) end() {
 	defer c.freeSlot()
 	c.ended.Store(true)
-	// With no time limit, an upload goes on after an early answer, as it does with plain
-	// net/http. This races with uploadClosed, and at least one sees the other.
+	// A server may respond before it has read the whole request. With no timeout, the upload
+	// then goes on, as it does with plain net/http, and uploadClosed calls stopIO.
+	//
+	// This races with uploadClosed. Each writes its own flag before it reads the other's, so
+	// at least one of them calls stopIO.
 	if c.hasTimeout || !c.uploading.Load() {
 		c.stopIO()
 	}
 }
 
+// uploadClosed is called when the base closes the request's body. It does what was put off
+// for the upload's sake: stopping an ended call, or reading the response ahead.
 func (c *call) uploadClosed() {
 	c.uploading.Store(false)
 	if c.ended.Load() {
@@ -68,15 +81,19 @@ func (c *call) uploadClosed() {
 	}
 }
 
-// stopIO is called when the request needs its connection and its context no longer.
+// stopIO tells the pool that the request needs no connection, and ends the request's context
+// and timers. It may be called more than once.
 func (c *call) stopIO() {
 	c.pooled.End()
 	c.watchdog.Stop()
 }
 
-// freeSlot frees the slot. It may be called many times.
+// freeSlot releases the slot. It may be called more than once, and concurrently.
 func (c *call) freeSlot() {
-	if !c.slotFreed.Load() { // saves a turn at the limiter's lock
+	// Release is safe to repeat, so the check only saves taking the limiter's lock. The flag
+	// is set afterwards, so that a concurrent call cannot return while the slot is still held.
+	// It is deferred because the observer may panic in Release.
+	if !c.slotFreed.Load() {
 		defer c.slotFreed.Store(true)
 		c.slot.Release()
 	}
@@ -91,8 +108,9 @@ func (c *call) Evict() {
 // FailSilent implements activity.Transport.
 func (c *call) FailSilent(d time.Duration) { c.watchdog.FailSilent(d) }
 
-// savePanic is deferred on the transport's own goroutines, where a panic of the observer,
-// the coordinator or the base would end the process. It keeps one for the body's owner.
+// savePanic is deferred on goroutines that the caller does not own, where a panic in the
+// observer, the coordinator or the base would end the process. It saves the panic for
+// rethrowPanic.
 func (c *call) savePanic() {
 	value := recover()
 	if value != nil {
@@ -101,8 +119,10 @@ func (c *call) savePanic() {
 	}
 }
 
-// rethrowPanic misses a panic that is still to come, which is then dropped. Waiting for
-// it would deadlock an observer that closes this body.
+// rethrowPanic raises a saved panic, once, on the goroutine that reads or closes the body.
+//
+// It does not wait for the other goroutines, so a panic that comes later may be lost.
+// Waiting would deadlock if the observer, running on one of them, closed this body.
 func (c *call) rethrowPanic() {
 	if c.panicked.Load() == nil {
 		return
@@ -113,7 +133,8 @@ func (c *call) rethrowPanic() {
 	}
 }
 
-// afterDone has call run when ctx ends, unless it is stopped first.
+// afterDone is context.AfterFunc, except that it allocates nothing for a context that can
+// never end.
 func afterDone(ctx context.Context, f func()) (stop func() bool) {
 	if ctx.Done() == nil {
 		return func() bool { return false }

@@ -29,8 +29,8 @@ func NewClient(l *hostmap.Limiter) *http.Client {
 	return &http.Client{Transport: &Transport{Base: p.Base, Limiter: l, pool: p}}
 }
 
-// newPool keeps as many idle connections as can be in use at once. With go-cleanhttp's
-// own limits, each burst under a higher cap would dial again.
+// newPool returns a pool that keeps as many idle connections as l lets be in use at once.
+// With go-cleanhttp's own limits, each burst under a higher cap would dial again.
 func newPool(l *hostmap.Limiter) *pool.Pool {
 	base, global := cleanhttp.DefaultPooledTransport(), l.Stats().Limit
 	base.MaxIdleConns = max(base.MaxIdleConns, global)
@@ -38,14 +38,16 @@ func newPool(l *hostmap.Limiter) *pool.Pool {
 	return pool.New(base)
 }
 
-// sharedPool holds the pool that stands in for http.DefaultTransport. Clients share it as
-// they would share that, so a program that calls Wrap for each request collects no sockets.
+// sharedPool is the pool that stands in for http.DefaultTransport. Clients share it, as they
+// would share that transport, so a program that calls Wrap for each request does not pile up
+// sockets.
 var sharedPool struct {
 	sync.Mutex
 	pool *pool.Pool
 }
 
-// defaultPool returns nil if the program has put a mock or a wrapper in http.DefaultTransport.
+// defaultPool returns the shared pool for the current http.DefaultTransport. It returns nil
+// if the program has put a mock or a wrapper there.
 func defaultPool() *pool.Pool {
 	base, plain := http.DefaultTransport.(*http.Transport)
 	if !plain {
@@ -68,8 +70,8 @@ func defaultPool() *pool.Pool {
 //
 // A nil c gives what [NewClient] does, and a nil l means a new limiter with the
 // defaults. A nil c.Transport means a pool with bounded sockets and the settings of
-// [http.DefaultTransport], or that itself if it is no [*http.Transport]. Make those
-// settings before the first request.
+// [http.DefaultTransport], which you must make before the first request. If that is not
+// an [*http.Transport], it is used as it is.
 //
 // If c.Transport is already a *Transport with this limiter, Wrap copies it,
 // options included, and a c.Timeout replaces its Timeout. If such a Transport is
@@ -82,7 +84,8 @@ func Wrap(c *http.Client, l *hostmap.Limiter) *http.Client {
 	if t.Base == nil {
 		t.Base, t.pool = http.DefaultTransport, defaultPool()
 	}
-	if inner, ok := t.Base.(*Transport); ok && inner.Limiter == l {
+	inner, ok := t.Base.(*Transport)
+	if ok && inner.Limiter == l {
 		t = inner.clone()
 	}
 	if t.Limiter == nil {
@@ -96,7 +99,8 @@ func Wrap(c *http.Client, l *hostmap.Limiter) *http.Client {
 	return &wrapped
 }
 
-// clone shares the pool and the limiter with t, even those that t made itself.
+// clone returns a Transport with t's settings. It shares t's pool and limiter, even those
+// that t made for itself.
 func (t *Transport) clone() *Transport {
 	t.init()
 	return &Transport{

@@ -24,9 +24,9 @@ import (
 // Any other response is Served, with Failed for a 403, 500, 502, 504 or 520 to 524.
 //
 // With no response, the outcome is NoOutcome if the caller, a proxy or this machine
-// caused err, Served for a certificate that fails to verify, and otherwise Unreachable. If you call ReadFeedback from your own
-// function, pass on the error that you were given. It carries what the Transport
-// knows of the request's context and body.
+// caused err, Served for a certificate that fails to verify, and otherwise
+// Unreachable. If you call ReadFeedback from your own function, pass on the error that
+// you were given. It carries what the Transport knows of the request's context and body.
 //
 // ReadFeedback ignores a value that it cannot read, and never touches the body.
 // The times that it returns have no bound: the Transport applies MaxRetryAfter.
@@ -37,10 +37,11 @@ func ReadFeedback(resp *http.Response, err error) hostmap.Feedback {
 	return ratehdr.Read(resp)
 }
 
-// defaultMaxRetryAfter stands in for MaxRetryAfter under a Feedback.
+// defaultMaxRetryAfter applies if there is a Feedback and no MaxRetryAfter. A longer time
+// would obey more long quotas, and let one wrong header block a host for longer.
 const defaultMaxRetryAfter = time.Hour
 
-// responseFeedback is what resp says, before it is bounded.
+// responseFeedback returns the feedback for a response, before MaxRetryAfter bounds it.
 func (t *Transport) responseFeedback(resp *http.Response) hostmap.Feedback {
 	if t.Feedback != nil {
 		return t.Feedback(resp, nil)
@@ -52,7 +53,7 @@ func (t *Transport) responseFeedback(resp *http.Response) hostmap.Feedback {
 	return f
 }
 
-// errorFeedback is the same for err, whose outcome is already known.
+// errorFeedback returns the feedback for a failed request whose outcome is already known.
 func (t *Transport) errorFeedback(err error, outcome hostmap.Outcome) hostmap.Feedback {
 	if t.Feedback == nil {
 		return hostmap.Feedback{Outcome: outcome}
@@ -60,6 +61,32 @@ func (t *Transport) errorFeedback(err error, outcome hostmap.Outcome) hostmap.Fe
 	return t.Feedback(nil, blame.WithOutcome(err, outcome))
 }
 
+// report bounds the feedback, and gives it to the limiter. A nested call has no slot to
+// report on, so if its Transport reads rate-limit headers, it passes the result to the outer
+// call. That one uses it unless its own Transport reads them too.
+func (c *call) report(t *Transport, asked hostmap.Feedback) {
+	readsHeaders := t.Feedback != nil || t.MaxRetryAfter > 0
+	inner := c.innerFeedback.Load()
+	r := boundedFeedback{feedback: t.bounded(asked)}
+	r.askedWait = askedWait(asked, r.feedback)
+	switch {
+	case readsHeaders && c.forwardsOuter():
+		passed := r // The copy keeps r off the heap in the usual case.
+		c.outer.innerFeedback.Store(&passed)
+	case !readsHeaders && inner != nil:
+		r = *inner
+	}
+	c.activity.AskedWait = r.askedWait
+	c.slot.Report(r.feedback)
+}
+
+// A boundedFeedback is feedback to which MaxRetryAfter has been applied.
+type boundedFeedback struct {
+	feedback  hostmap.Feedback
+	askedWait time.Duration // for the log; see the function askedWait
+}
+
+// bounded cuts each wait in f to MaxRetryAfter.
 func (t *Transport) bounded(f hostmap.Feedback) hostmap.Feedback {
 	bound := t.MaxRetryAfter
 	if bound <= 0 {
@@ -71,7 +98,8 @@ func (t *Transport) bounded(f hostmap.Feedback) hostmap.Feedback {
 	return f
 }
 
-// askedWait returns the wait that the server asked for, if the bound has shortened it.
+// askedWait returns the wait that the server asked for if the bound has shortened it, and
+// otherwise zero.
 func askedWait(asked, bounded hostmap.Feedback) time.Duration {
 	switch {
 	case asked.Pause > bounded.Pause:
@@ -84,13 +112,14 @@ func askedWait(asked, bounded hostmap.Feedback) time.Duration {
 	return 0
 }
 
-// boundReset bounds a quota's reset. A bucket keeps its rate, so it earns less in the
-// shorter time. It earns at least one, or it would become a fixed window.
+// boundReset cuts a quota's reset to bound, and returns the new refill and reset. A bucket
+// keeps its rate, so its refill shrinks in proportion. The refill stays at least one,
+// because zero would mean a fixed window.
 func boundReset(refill int, reset, bound time.Duration) (int, time.Duration) {
 	if refill <= 0 || reset <= bound {
 		return refill, min(reset, bound)
 	}
 	hi, lo := bits.Mul64(uint64(refill), uint64(bound))
-	earned, _ := bits.Div64(hi, lo, uint64(reset)) // less than refill, so it fits
+	earned, _ := bits.Div64(hi, lo, uint64(reset)) // The quotient is less than refill, so it fits.
 	return max(int(earned), 1), bound
 }

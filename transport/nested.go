@@ -3,7 +3,6 @@ package transport
 import (
 	"context"
 	"net/http"
-	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap"
 )
@@ -12,13 +11,15 @@ import (
 // takes no second slot, since it could wait for the first for ever. That happens when
 // one limiter is twice in a chain, or a base fetches a token.
 
-// A callContext says that the requests below it belong to a flight.
+// A callContext is the context that a call sends its request with. It lets a nested
+// Transport find the call. It does what context.WithValue would, without an allocation.
 type callContext struct {
 	context.Context
 	limiter *hostmap.Limiter
 	call    *call
 }
 
+// A callKey is the context key for the innermost call that uses a limiter.
 type callKey struct{ limiter *hostmap.Limiter }
 
 func (c *callContext) Value(key any) any {
@@ -28,7 +29,8 @@ func (c *callContext) Value(key any) any {
 	return c.Context.Value(key)
 }
 
-// slotHolder returns the flight that holds a slot of l for ctx, or nil.
+// slotHolder returns the call that ctx belongs to, or that call's outer one, if it still
+// holds a slot of l. Otherwise it returns nil.
 func slotHolder(ctx context.Context, l *hostmap.Limiter) *call {
 	c, _ := ctx.Value(callKey{l}).(*call)
 	if c != nil && c.outer != nil {
@@ -40,35 +42,15 @@ func slotHolder(ctx context.Context, l *hostmap.Limiter) *call {
 	return c
 }
 
-// forwardsOuter reports whether the request is the outer flight's own, and not one that the
-// base made up. The inner Transport's settings then count too, so its findings are passed up.
+// forwardsOuter reports whether c is nested and has the outer call's URL. It is then taken
+// to be the same request, and not an extra one such as a token fetch. The inner Transport's
+// Feedback and ReleaseAtHeaders should apply to it, so their results are passed to the outer
+// call, which holds the slot.
 func (c *call) forwardsOuter() bool { return c.outer != nil && *c.req.URL == *c.outer.req.URL }
 
-// report tells the limiter how the request went.
-func (c *call) report(t *Transport, asked hostmap.Feedback) {
-	reads, inner := t.Feedback != nil || t.MaxRetryAfter > 0, c.innerFeedback.Load()
-	r := boundedFeedback{feedback: t.bounded(asked)}
-	r.askedWait = askedWait(asked, r.feedback)
-	switch {
-	case reads && c.forwardsOuter():
-		passed := r
-		c.outer.innerFeedback.Store(&passed)
-	case !reads && inner != nil:
-		r = *inner
-	}
-	c.activity.AskedWait = r.askedWait
-	c.slot.Report(r.feedback)
-}
-
-// A boundedFeedback is what a Transport has made of a response or an error.
-type boundedFeedback struct {
-	feedback  hostmap.Feedback
-	askedWait time.Duration
-}
-
-// callersRequest returns what the caller should find in Response.Request, where the base
-// has put got. The context that was sent ends with the body, and lets requests pass the
-// caps, so it must not come back.
+// callersRequest returns what the caller should find in Response.Request, where the base has
+// put got. The context that was sent must not reach the caller, who might reuse it: it ends
+// with the body, and requests that are made under it take no slot.
 func (c *call) callersRequest(sent, got *http.Request) *http.Request {
 	switch {
 	case got == sent:
@@ -79,16 +61,17 @@ func (c *call) callersRequest(sent, got *http.Request) *http.Request {
 	return got.WithContext(returnedContext{c.req.Context(), context.WithoutCancel(got.Context())})
 }
 
-// A returnedContext is the caller's, with the values that a base has added.
+// A returnedContext is the caller's context, plus the values that a base has added. It hides
+// the calls that were added on the way.
 type returnedContext struct {
 	context.Context
 	fromBase context.Context
 }
 
 func (c returnedContext) Value(key any) any {
-	_, isMark := key.(callKey)
+	_, isCallKey := key.(callKey)
 	value := c.fromBase.Value(key)
-	if isMark || value == nil {
+	if isCallKey || value == nil {
 		return c.Context.Value(key)
 	}
 	return value

@@ -17,20 +17,11 @@
 package transport
 
 import (
-	"cmp"
-	"context"
-	"errors"
-	"fmt"
 	"net/http"
-	"net/url"
-	"strings"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	"github.com/hostlimit/hostlimit/hostmap"
-	"github.com/hostlimit/hostlimit/internal/activity"
-	"github.com/hostlimit/hostlimit/transport/internal/blame"
 	"github.com/hostlimit/hostlimit/transport/internal/pool"
 )
 
@@ -61,8 +52,8 @@ import (
 //   - A request that has been idle for a minute, while work waits for its slot, stops
 //     counting. Its body can still be read.
 //
-// A request that Base sends under the context of one that holds a slot of the same
-// limiter takes no second slot.
+// A request takes no slot if Base sends it under the context of another request that
+// already holds a slot of the same limiter.
 type Transport struct {
 	// Base sends the requests. Nil means a new pool of connections, as [NewClient]
 	// makes.
@@ -118,7 +109,7 @@ type Transport struct {
 	// gets the response.
 	MaxRetryAfter time.Duration
 
-	// Feedback lets a host's answers hold back later requests to it. Set it to
+	// Feedback lets a host's responses delay later requests to it. Set it to
 	// [ReadFeedback] to obey the common rate-limit headers, or to a function of
 	// your own. If it is nil, the limiter is told only the outcome, and the pause
 	// that MaxRetryAfter describes.
@@ -129,13 +120,15 @@ type Transport struct {
 	// closed, the slot is freed, and the panic goes on to the caller.
 	Feedback func(*http.Response, error) hostmap.Feedback
 
+	// init sets these on first use, except that NewClient and Wrap may supply pool.
 	once      sync.Once
 	base      http.RoundTripper
 	limiter   *hostmap.Limiter
-	pool      *pool.Pool // nil if the base is the user's
-	globalCap func() int // the limiter's cap
+	pool      *pool.Pool // nil if the base is the user's own
+	globalCap func() int // returns the limiter's current global cap
 }
 
+// init fills in the defaults, once.
 func (t *Transport) init() {
 	t.once.Do(func() {
 		t.base, t.limiter = t.Base, t.Limiter
@@ -147,186 +140,10 @@ func (t *Transport) init() {
 			t.pool = newPool(t.limiter)
 			t.base = t.pool.Base
 		}
-		if t.pool != nil && t.base != t.pool.Base { // replaced after NewClient
+		if t.pool != nil && t.base != t.pool.Base { // The user replaced Base after NewClient.
 			t.pool = nil
 		}
 	})
-}
-
-// RoundTrip waits for a slot and sends req. If the limiter refuses req, or the
-// wait is cut short, nothing was sent, and the error matches
-// [hostmap.ErrNotAdmitted].
-func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	t.init()
-	c := &call{req: req, hasTimeout: t.Timeout > 0 || t.StallTimeout > 0}
-	err := t.acquire(c)
-	if err != nil {
-		return nil, err
-	}
-	sent, upload := c.watchUpload(c.start(t))
-	var resp *http.Response
-	returned := false
-	defer func() { // after a panic
-		if returned {
-			return
-		}
-		defer c.end()
-		if resp != nil && resp.Body != nil {
-			_ = resp.Body.Close()
-		}
-	}()
-
-	resp, facts, err := t.send(c, sent, upload)
-	if err != nil {
-		c.report(t, t.errorFeedback(err, facts.Outcome(err)))
-	}
-	if err != nil || resp == nil {
-		c.end()
-		returned = true
-		return resp, err
-	}
-	resp.Request = c.callersRequest(sent, resp.Request)
-	c.activity.NoteProgress(0, 0)
-	c.report(t, t.responseFeedback(resp))
-	resp = t.watchResponse(c, resp, upload)
-	returned = true
-	return resp, nil
-}
-
-// send also returns what is known of who caused an error.
-func (t *Transport) send(c *call, sent *http.Request, upload *upload) (resp *http.Response, facts blame.Facts, err error) {
-	if upload != nil {
-		defer context.AfterFunc(sent.Context(), upload.onContextDone)()
-		defer upload.returned.Store(true)
-	}
-	facts.Request = c.req
-	if t.pool != nil && t.pool.Handles(sent) {
-		c.pooled.Global = t.globalCap
-		resp, facts.ProxyFailed, err = t.pool.RoundTrip(&c.pooled, sent)
-	} else {
-		facts.Base = t.base
-		resp, err = t.base.RoundTrip(sent)
-	}
-	if err != nil {
-		err = c.watchdog.Explain(err)
-		facts.BodyFailed = upload.caused(err)
-		state := c.activity.State()
-		if !state.Idle {
-			facts.SilentFor = state.SinceProgress
-		}
-	}
-	return resp, facts, err
-}
-
-// acquire gets the flight a slot, or else closes the request's body.
-func (t *Transport) acquire(c *call) (err error) {
-	req, admitted := c.req, false
-	defer func() {
-		if !admitted && req.Body != nil {
-			_ = req.Body.Close()
-		}
-	}()
-	switch {
-	case req.URL == nil:
-		return errors.New("transport: the request's URL is nil")
-	case !fitsDNS(req.URL):
-		return fmt.Errorf("transport: the host name that begins %.40q is too long for DNS, at %d bytes", req.URL.Host, len(req.URL.Host))
-	}
-	c.outer = slotHolder(req.Context(), t.limiter)
-	if c.outer == nil {
-		a := &c.activity
-		a.Context, a.Transport, a.QueueTimeout, a.Strict = req.Context(), c, t.QueueTimeout, t.StrictCaps
-		a.Redirected = req.Response != nil
-		a.Kind = activity.Kind{Method: cmp.Or(req.Method, http.MethodGet), Piped: isPiped(req)}
-		c.slot, err = t.limiter.Acquire(a, t.key(req))
-	}
-	admitted = err == nil
-	return err
-}
-
-func (t *Transport) key(req *http.Request) string {
-	if t.Key != nil {
-		return t.Key(req)
-	}
-	return hostmap.URLKey(req.URL)
-}
-
-// maxHostName is the longest name in DNS, with its final dot.
-const maxHostName = 254
-
-// fitsDNS goes by the name's ASCII form, which may be shorter than its UTF-8.
-func fitsDNS(u *url.URL) bool {
-	if len(u.Host) <= maxHostName {
-		return true
-	}
-	if len(u.Host) > utf8.UTFMax*maxHostName {
-		return false
-	}
-	ascii := hostmap.Key(u.Hostname())
-	return len(ascii) <= maxHostName && !strings.Contains(ascii, "#") // which marks the digest of a longer one
-}
-
-// watchResponse ends the flight, or leaves that to the body of the response that it returns.
-func (t *Transport) watchResponse(c *call, resp *http.Response, upload *upload) *http.Response {
-	switched := resp.StatusCode == http.StatusSwitchingProtocols
-	if endsAtHeaders(c.req, resp) || switched && !c.hasTimeout {
-		c.end()
-		return resp
-	}
-	empty := bodiless(c.req, resp)
-	if switched || empty || c.innerReleasesEarly.Load() || t.releasesAtHeaders(c.req, resp) {
-		if c.forwardsOuter() {
-			c.outer.innerReleasesEarly.Store(true)
-		}
-		c.freeSlot()
-	}
-	watched := c.req.Context()
-	if c.hasTimeout || upload != nil {
-		watched = c.watchdog.Context()
-	}
-	if c.slotFreed.Load() && watched.Done() == nil && t.pool == nil { // nothing waits for its end
-		return resp
-	}
-	b := &c.body
-	// net/http does not watch the context after a 101, or while an HTTP/2 upload is stuck.
-	b.baseMayHang = switched || resp.ProtoMajor == 2 && upload != nil && upload.writing.Load()
-	b.drains, b.remaining = drains(resp), resp.ContentLength
-	if empty {
-		b.remaining = 0
-	}
-	c.activity.HandOver()
-	c.activity.NoteProgress(-1, 0)
-	return b.init(watched, c, resp)
-}
-
-func (t *Transport) releasesAtHeaders(req *http.Request, resp *http.Response) bool {
-	if t.ReleaseAtHeaders != nil {
-		return t.ReleaseAtHeaders(resp)
-	}
-	// A POST that streams its answer, as a language model does, is still being worked on.
-	kind, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";")
-	return !t.StrictCaps && cmp.Or(req.Method, http.MethodGet) == http.MethodGet &&
-		strings.EqualFold(strings.TrimSpace(kind), "text/event-stream")
-}
-
-// endsAtHeaders reports whether there is no body, or the connection is now the caller's.
-func endsAtHeaders(req *http.Request, resp *http.Response) bool {
-	return resp.Body == nil || resp.Body == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols && asksToSwitch(req)
-}
-
-func asksToSwitch(req *http.Request) bool {
-	for name := range req.Header {
-		if strings.EqualFold(name, "Upgrade") {
-			return true
-		}
-	}
-	return false
-}
-
-// bodiless cannot go by http.NoBody, which HTTP/2 does not use.
-func bodiless(req *http.Request, resp *http.Response) bool {
-	return req.Method == http.MethodHead || resp.ContentLength == 0 ||
-		resp.StatusCode == http.StatusNoContent || resp.StatusCode == http.StatusNotModified
 }
 
 // CloseIdleConnections closes the connections that are not in use. It calls Base's

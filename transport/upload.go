@@ -9,20 +9,24 @@ import (
 	"sync/atomic"
 )
 
-// An upload is the state of a request's body, over all the times that net/http sends it.
+// An upload is the state of a request's body. It spans all attempts, since net/http may send
+// the body again on another connection.
 type upload struct {
 	call *call
 
-	reading, writing atomic.Bool // the caller's body; the request, to the server
-	returned         atomic.Bool // the base's RoundTrip
+	reading  atomic.Bool // a Read of the caller's body is in progress
+	writing  atomic.Bool // net/http is still writing the request; tracked only with a timeout
+	returned atomic.Bool // the base's RoundTrip has returned
 
-	// These tell that the body failed. The request's error cannot: a body that is piped
-	// from a download fails in the same words as a connection.
+	// These record that the caller's body failed. The request's error cannot show that,
+	// because a body that is piped from a download fails with the same errors as a connection.
 	readFailed atomic.Bool
 	closeErr   atomic.Pointer[error]
 }
 
-// maxUploadRead keeps progress visible. HTTP/2 would read 512 kB at once.
+// maxUploadRead limits one Read of the request's body. Each Read counts as progress, and
+// HTTP/2 would take 512 kB at once, which on a slow link looks like a stall. A smaller limit
+// would cost more calls.
 const maxUploadRead = 16 << 10
 
 func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
@@ -40,8 +44,8 @@ func isSmallAndInMemory(req *http.Request) bool {
 	return writesItself && req.GetBody != nil && 0 < req.ContentLength && req.ContentLength <= maxUploadRead
 }
 
-// watchUpload returns req, which must be a copy, with its body watched. The upload is
-// nil if there is nothing to watch.
+// watchUpload wraps the body of req, which must be the transport's own copy, and returns the
+// request to send. The upload is nil if there is no body that needs watching.
 func (c *call) watchUpload(req *http.Request) (*http.Request, *upload) {
 	if !hasBody(req) || isSmallAndInMemory(req) {
 		return req, nil
@@ -62,13 +66,14 @@ func (c *call) watchUpload(req *http.Request) (*http.Request, *upload) {
 	}
 	u.writing.Store(true)
 	return req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{
-		WroteHeaders: func() { u.writing.Store(true) }, // net/http may send it again
+		WroteHeaders: func() { u.writing.Store(true) }, // A retry starts writing again.
 		WroteRequest: func(httptrace.WroteRequestInfo) { u.writing.Store(false) },
 	})), u
 }
 
-// onContextDone is called if the context ends before the response comes. net/http does not
-// return while it reads the body, which may be waiting for this very slot.
+// onContextDone is called if the context ends before the base's RoundTrip returns. net/http
+// does not return during a Read of the body, and that Read may be waiting for a request that
+// needs this very slot. So the slot is freed here.
 func (u *upload) onContextDone() {
 	if u.reading.Load() {
 		u.call.Evict()
@@ -84,7 +89,7 @@ func (u *upload) caused(err error) bool {
 	return u.readFailed.Load() || closeErr != nil && errors.Is(err, *closeErr)
 }
 
-// An uploadBody is the request's body, for one time that it is sent.
+// An uploadBody is the one wrapper around the request's body, for one attempt to send it.
 type uploadBody struct {
 	*upload
 	base          io.ReadCloser
@@ -93,7 +98,8 @@ type uploadBody struct {
 
 func (u *upload) wrap(base io.ReadCloser) *uploadBody { return &uploadBody{upload: u, base: base} }
 
-// Read counts as movement: net/http reads more only once the server has taken the last part.
+// Read counts as progress, because net/http reads more only once it has sent the last part.
+// While it waits for the caller's body, the request is idle.
 func (b *uploadBody) Read(p []byte) (int, error) {
 	c := b.call
 	if !b.begun.Swap(true) {
@@ -104,15 +110,18 @@ func (b *uploadBody) Read(p []byte) (int, error) {
 	defer c.activity.NoteProgress(0, -1)
 	b.reading.Store(true)
 	defer b.reading.Store(false)
-	// This races with abandon. Either that sees reading, or this sees the end.
+	// This races with onContextDone. reading is set before the context is checked, so either
+	// onContextDone sees this Read and frees the slot, or this Read sees that the context has
+	// ended and does not block.
 	if !b.returned.Load() && c.watchdog.Context().Err() != nil {
 		return 0, context.Cause(c.watchdog.Context())
 	}
 	n, err := b.base.Read(p[:min(len(p), maxUploadRead)])
 	if err != nil {
-		c.uploading.Store(false) // since a base may never close the body
+		c.uploading.Store(false) // This cannot wait for Close, which some bases never call.
 	}
-	// When the connection fails, net/http closes the body, which fails a Read too.
+	// When the connection fails, net/http closes the body, which can fail a Read too. So an
+	// error after Close is not the body's fault.
 	if err != nil && err != io.EOF && !b.closed.Load() {
 		b.readFailed.Store(true)
 	}

@@ -1,6 +1,6 @@
 // Package activity records whom a request is waiting for: its server, or its own
 // caller. Package transport keeps the record, and the limiter reads it to find
-// standstills. It lies here so that neither has to export it.
+// standstills. It is a package of its own so that neither has to export it.
 package activity
 
 import (
@@ -26,20 +26,24 @@ type Request struct {
 	// Limiter is set by Acquire. It stays nil for a request that takes no slot.
 	Limiter Limiter
 
-	// AskedWait is set before a Report in which MaxRetryAfter has shortened the wait that
-	// the server asked for.
+	// AskedWait is the wait that the server asked for, if MaxRetryAfter has shortened it. The
+	// transport sets it before each Report, for the limiter's log.
 	AskedWait time.Duration
 
-	// mu guards what follows. The limiter takes it under its own lock.
-	mu                   sync.Mutex
-	forServer, forCaller int // calls that are waiting
-	sent                 bool
-	movedAt              time.Duration // from the epoch
-	handedOver           int64
-	lent, exempt         bool
+	// mu guards what follows. The limiter takes it under its own lock, so nothing that
+	// takes the limiter's lock may be called under it.
+	mu           sync.Mutex
+	forServer    int           // operations that are waiting for the server
+	forCaller    int           // operations that are waiting for the caller
+	sent         bool          // NoteProgress has been called
+	lastProgress time.Duration // measured from epoch
+	handedOver   int64         // see State.HandedOver
+	lent         bool          // the next progress must call Reclaim
+	exempt       bool          // see ExemptFromSilenceLimit
 }
 
-// A Kind helps to guess which requests feed each other.
+// A Kind describes a request, so that the limiter can guess whether an idle request is
+// waiting for a queued one, as when a download is piped into an upload.
 type Kind struct {
 	Method string
 	Piped  bool // its body is a stream, which may come from another response
@@ -56,17 +60,17 @@ type Transport interface {
 
 // Limiter is what a request needs of the limiter that gave it a slot.
 type Limiter interface {
-	// Arrivals returns how many places in the order of arrival have been given out.
+	// Arrivals returns how many sequence numbers the limiter has given to arriving work.
 	Arrivals() int64
-	// Reclaim has the slot of a lender count again.
+	// Reclaim takes back the slot that a request has lent, so that it counts again.
 	Reclaim(*Request)
 }
 
 // A State is a Request at one moment.
 type State struct {
-	Idle          bool
-	Exempt        bool          // see Spare
-	SinceProgress time.Duration // since it last moved
+	Idle          bool          // it is waiting for its caller
+	Exempt        bool          // see ExemptFromSilenceLimit
+	SinceProgress time.Duration // since the last NoteProgress
 
 	// HandedOver is the limiter's Arrivals when the caller was last handed something to
 	// act on. Only work that arrived since then can be what that caller is waiting for.
@@ -82,19 +86,25 @@ func now() time.Duration { return time.Since(epoch) }
 func (r *Request) State() State {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.sent { // it has its slot, and is yet to be sent
+	if !r.sent { // It has its slot, but has not been sent yet.
 		return State{}
 	}
-	return State{Idle: r.forServer == 0 || r.forCaller > 0, Exempt: r.exempt, SinceProgress: now() - r.movedAt, HandedOver: r.handedOver}
+	return State{
+		Idle:          r.forServer == 0 || r.forCaller > 0,
+		Exempt:        r.exempt,
+		SinceProgress: now() - r.lastProgress,
+		HandedOver:    r.handedOver,
+	}
 }
 
-// NoteProgress notes that the request has moved, and changes how many calls are waiting for
-// the server and for the caller.
+// NoteProgress records that the request has made progress, and takes back its slot if that
+// was lent. The arguments are added to the counts of operations that are waiting for the
+// server and for the caller: 1 when such a wait begins, -1 when it ends, and otherwise 0.
 func (r *Request) NoteProgress(forServer, forCaller int) {
 	r.mu.Lock()
 	r.forServer += forServer
 	r.forCaller += forCaller
-	r.sent, r.movedAt = true, now()
+	r.sent, r.lastProgress = true, now()
 	wasLent := r.lent
 	r.lent = false
 	r.mu.Unlock()
@@ -117,18 +127,21 @@ func (r *Request) HandOver() {
 	r.handedOver = r.Limiter.Arrivals()
 }
 
-// ExemptFromSilenceLimit rules out FailSilent, for a request that has a time limit or is to have none.
+// ExemptFromSilenceLimit tells the limiter never to call FailSilent. It is for a request
+// that has its own time limit, or whose user has turned the silence limit off.
 func (r *Request) ExemptFromSilenceLimit() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.exempt = true
 }
 
-// Lend has the request's next Move call Reclaim. It races with that Move, so it
-// reports false if the request has moved within the time given.
+// Lend marks the request's slot as lent, so that the next NoteProgress calls Reclaim.
+//
+// The request may have made progress since the limiter saw it idle. So Lend checks again
+// under mu, and reports false if there has been any progress within idleFor.
 func (r *Request) Lend(idleFor time.Duration) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.lent = now()-r.movedAt >= idleFor
+	r.lent = now()-r.lastProgress >= idleFor
 	return r.lent
 }

@@ -30,18 +30,21 @@ func (e *Timeout) Temporary() bool { return true }
 
 // Facts are what the transport knows of a failed request, besides its error.
 type Facts struct {
-	Request    *http.Request
-	BodyFailed bool
-	SilentFor  time.Duration // how long it had waited for the server
+	Request    *http.Request // as the caller passed it
+	BodyFailed bool          // the request's own body returned an error
+	SilentFor  time.Duration // how long it had waited for the server without progress
 
-	ProxyFailed bool              // as far as the built-in pool saw
-	Base        http.RoundTripper // unless the built-in pool sent the request
+	ProxyFailed bool              // the built-in pool saw it fail at its proxy
+	Base        http.RoundTripper // what sent it; nil if the built-in pool did
 }
 
-// longSilence tells a mute host from a caller who had little time left for a healthy one.
+// longSilence is how long a host must have been silent to be blamed for the caller's
+// deadline. A shorter time would blame healthy hosts for callers who had little time left,
+// and a longer one would miss dead hosts under short deadlines.
 const longSilence = 2 * time.Second
 
-// proxied asks the base's Proxy function once more, so it comes last.
+// proxied reports whether Base sent the request through a proxy, or failed to choose one. It
+// calls the user's Proxy function a second time, so Outcome tries it last.
 func (f Facts) proxied() bool {
 	base, ok := f.Base.(*http.Transport)
 	if !ok || base.Proxy == nil {
@@ -51,7 +54,8 @@ func (f Facts) proxied() bool {
 	return proxy != nil || err != nil
 }
 
-// Outcome says whose fault err is.
+// Outcome returns Unreachable if err is the host's fault, Served if it shows that the host
+// is alive, and otherwise NoOutcome.
 func (f Facts) Outcome(err error) hostmap.Outcome {
 	switch {
 	case f.ProxyFailed:
@@ -63,22 +67,24 @@ func (f Facts) Outcome(err error) hostmap.Outcome {
 	case anyCause(err, isBadCertificate):
 		return hostmap.Served
 	case f.Request.Body == nil && f.Request.ContentLength != 0:
-		return hostmap.NoOutcome // net/http may report only that it closed the connection
-	// net/http puts no mark on the error of a Proxy function, or on a proxy's refusal.
+		// The request is malformed, but net/http may report only that it closed the connection.
+		return hostmap.NoOutcome
 	case !anyCause(err, isNetworkError) && !anyCause(err, isBadResponse) && f.proxied():
+		// The error of a Proxy function, or a proxy's rejection, has no type to know it by.
+		// So behind a proxy, an error of no known kind is taken for the proxy's.
 		return hostmap.NoOutcome
 	}
 	return hostmap.Unreachable
 }
 
-// Outcome says whose fault err is, from the error alone.
+// Outcome is like Facts.Outcome, for a caller that has only the error.
 func Outcome(err error) hostmap.Outcome {
-	var judged *outcomeError
+	var known *outcomeError
 	switch {
 	case err == nil:
 		return hostmap.NoOutcome
-	case errors.As(err, &judged):
-		return judged.outcome
+	case errors.As(err, &known):
+		return known.outcome
 	case anyCause(err, isTimeout):
 		return hostmap.Unreachable
 	case anyCause(err, isNotHostFault), anyCause(err, isContextDeadline):
@@ -89,7 +95,7 @@ func Outcome(err error) hostmap.Outcome {
 	return hostmap.Unreachable
 }
 
-// WithOutcome returns an error like err, for which Outcome gives this outcome.
+// WithOutcome returns err, wrapped if need be so that Outcome returns outcome for it.
 func WithOutcome(err error, outcome hostmap.Outcome) error {
 	if Outcome(err) == outcome {
 		return err
@@ -97,8 +103,9 @@ func WithOutcome(err error, outcome hostmap.Outcome) error {
 	return &outcomeError{err, outcome}
 }
 
-// A outcomeError takes an outcome through a hook to ReadFeedback, where the error
-// alone would mislead. The request's caller never gets one.
+// An outcomeError carries an outcome through the user's Feedback function to ReadFeedback,
+// for a case in which the error alone would give a different one. The request's caller never
+// gets one.
 type outcomeError struct {
 	error
 	outcome hostmap.Outcome
@@ -106,8 +113,9 @@ type outcomeError struct {
 
 func (e *outcomeError) Unwrap() error { return e.error }
 
-// pastDeadline goes by the clock, since a base that copies the deadline to its
-// socket can fail just before the context's timer fires.
+// pastDeadline reports whether ctx's deadline has passed. It checks the clock and not
+// ctx.Err, because a base that copies the deadline to its socket can fail just before the
+// context's timer fires.
 func pastDeadline(ctx context.Context) bool {
 	deadline, has := ctx.Deadline()
 	return has && !time.Now().Before(deadline)

@@ -30,33 +30,37 @@ func anyCause(err error, match func(error) bool) bool {
 	return false
 }
 
+// isTimeout reports whether err is one of the transport's own timeouts.
 func isTimeout(err error) bool {
 	_, ok := err.(*Timeout) //nolint:errorlint // anyCause unwraps
 	return ok
 }
 
-// isContextDeadline avoids errors.Is, which the timeout of a dial matches too.
+// isContextDeadline reports whether err is context.DeadlineExceeded itself. errors.Is would
+// match the timeout of a dial too.
 func isContextDeadline(err error) bool {
 	return err == context.DeadlineExceeded //nolint:errorlint // see above
 }
 
-// isBadCertificate finds an answer of a kind, which shows that the host is alive.
+// isBadCertificate reports whether the host's certificate failed to verify. A host that sent
+// one is alive.
 func isBadCertificate(err error) bool {
 	_, ok := err.(*tls.CertificateVerificationError) //nolint:errorlint // anyCause unwraps
 	return ok
 }
 
-// isNotHostFault reports whether err is plainly not the host's doing.
+// isNotHostFault reports whether the caller, a proxy or this machine plainly caused err.
 func isNotHostFault(err error) bool {
 	return isCallerFault(err) || isProxyFault(err) || isLocalShortage(err)
 }
 
+// isProxyFault reports whether a proxy could not be reached, or rejected the tunnel.
 func isProxyFault(err error) bool {
 	op, ok := err.(*net.OpError) //nolint:errorlint // anyCause unwraps
 	if ok {
 		return op.Op == "proxyconnect" || op.Op == "socks connect"
 	}
-	// Of a refused tunnel, net/http gives the status's text and no more.
+	// For a rejected tunnel, net/http's error is only the text of the proxy's status.
 	text := err.Error()
 	for status := http.StatusBadRequest; status <= http.StatusNetworkAuthenticationRequired; status++ {
 		if text != "" && text == http.StatusText(status) {
@@ -66,14 +70,14 @@ func isProxyFault(err error) bool {
 	return false
 }
 
-// isBadResponse reports whether err is an answer that is broken off or malformed, or
-// a dialer's timeout.
+// isBadResponse reports whether err says that a response broke off or was malformed, or that
+// a dialer's own deadline passed.
 func isBadResponse(err error) bool {
 	return errors.Is(err, io.ErrUnexpectedEOF) || isContextDeadline(err) ||
 		strings.HasPrefix(err.Error(), "net/http: HTTP/1.x transport connection broken")
 }
 
-// isCallerFault reports whether err says that the request was withdrawn or unfit to send.
+// isCallerFault reports whether the request was canceled, refused by a limiter, or invalid.
 func isCallerFault(err error) bool {
 	if errors.Is(err, context.Canceled) || errors.Is(err, hostmap.ErrNotAdmitted) {
 		return true
@@ -89,26 +93,26 @@ func isCallerFault(err error) bool {
 func isNetworkError(err error) bool {
 	switch e := err.(type) { //nolint:errorlint // anyCause unwraps
 	case *net.OpError:
-		return e.Op != "readfrom" // which wraps the errors of both sides of a copy
+		return e.Op != "readfrom" // A readfrom error may come from the request's body.
 	case *net.DNSError, tls.RecordHeaderError:
 		return true
 	}
-	// To a body, EOF is no error.
+	// EOF must come from the connection, since from the request's body it is not an error.
 	return err == io.EOF || hasAnyPrefix(err, networkPrefixes) //nolint:errorlint // anyCause unwraps
 }
 
-// hasAnyPrefix looks only at the start of an innermost error, since the rest may
-// quote the server.
-func hasAnyPrefix(err error, words []string) bool {
+// hasAnyPrefix reports whether err wraps no other error, and its text starts with one of the
+// prefixes. Only the start is matched, because the rest may quote the server.
+func hasAnyPrefix(err error, prefixes []string) bool {
 	if errors.Unwrap(err) != nil {
 		return false
 	}
 	text := err.Error()
-	return slices.ContainsFunc(words, func(w string) bool { return strings.HasPrefix(text, w) })
+	return slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(text, p) })
 }
 
-// net/http gives these errors no type. The tests draw them from the real thing,
-// so that a change of wording shows.
+// net/http gives these errors no type, so they are matched by their text. The tests provoke
+// them from net/http itself, so that a change of wording fails a test.
 var (
 	callerPrefixes = []string{
 		// Either protocol.

@@ -14,7 +14,7 @@ func isLocalShortage(err error) bool {
 	switch e := err.(type) { //nolint:errorlint // anyCause unwraps
 	case syscall.Errno:
 		return slices.Contains(shortages, e)
-	case *net.DNSError: // which keeps only the text of its cause
+	case *net.DNSError: // It keeps only the text of its cause.
 		return slices.ContainsFunc(shortages, func(no syscall.Errno) bool { return strings.HasSuffix(e.Err, no.Error()) })
 	}
 	return false

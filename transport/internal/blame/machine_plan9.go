@@ -1,4 +1,4 @@
 package blame
 
-// Plan 9 has no error numbers to tell a shortage by.
+// isLocalShortage is always false on Plan 9, which has no error numbers.
 func isLocalShortage(error) bool { return false }

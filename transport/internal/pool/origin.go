@@ -12,7 +12,8 @@ import (
 	"sync/atomic"
 )
 
-// An originKey says which requests can share connections.
+// An originKey says which requests can share connections: those with the same scheme and
+// host, through the same proxy. host is empty for plain HTTP through an HTTP proxy.
 type originKey struct{ proxy, scheme, host string }
 
 // An origin is a clone of the pool's Base, with the sockets that it has dialed.
@@ -23,16 +24,18 @@ type origin struct {
 	responses atomic.Uint64 // responses so far
 
 	// These are guarded by pool.mu.
-	requests, awaitingResponse int
-	sockets                    map[*socket]struct{} // nil once it is dropped
-	unusedEntry                *list.Element
+	requests         int                  // that have entered and not ended
+	awaitingResponse int                  // requests whose RoundTrip has not returned
+	sockets          map[*socket]struct{} // nil once the origin is dropped
+	unusedEntry      *list.Element        // its place in pool.unused, or nil
 }
 
-// spareLocked returns how many sockets no request can be using. They are idle, jammed,
-// or still being dialed for a request that has ended.
+// spareLocked returns how many more sockets the origin has than requests. Those are idle,
+// stuck in an upload, or still being dialed for a request that has ended.
 func (o *origin) spareLocked() int { return max(len(o.sockets)-o.requests, 0) }
 
-// updateLocked keeps the pool's count and list true through a change of requests or sockets.
+// updateLocked runs change, which alters o.requests or o.sockets, and brings pool.spare and
+// pool.unused up to date. Every change to those two fields must go through it.
 func (o *origin) updateLocked(change func()) {
 	p := o.pool
 	p.spare -= o.spareLocked()
@@ -47,14 +50,16 @@ func (o *origin) updateLocked(change func()) {
 	}
 }
 
-// retireLocked gives new requests a new clone. This one is dropped when its last request ends.
+// retireLocked makes new requests get a new clone. This one is dropped when its last request
+// ends.
 func (o *origin) retireLocked() {
 	if o.pool.origins[o.key] == o {
 		delete(o.pool.origins, o.key)
 	}
 }
 
-// dropLocked takes an origin with no request, and returns a function that closes its sockets.
+// dropLocked removes the origin, which must have no request, from the pool. It returns a
+// function that closes the origin's sockets, to be called after unlocking.
 func (o *origin) dropLocked() (closeSockets func()) {
 	var stops []func()
 	for s := range o.sockets {
@@ -72,8 +77,10 @@ func (o *origin) dropLocked() (closeSockets func()) {
 
 type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
 
-// trackDials returns a dialer that notes each socket. A connection that is already secure is
-// not wrapped, since net/http goes by its type, so it counts until its origin is dropped.
+// trackDials wraps dial so that the origin tracks each socket from the start of its dial.
+// secure says that dial returns TLS connections. net/http recognizes those by their type, so
+// they cannot be wrapped. The pool then misses their Close, and counts them until their
+// origin is dropped.
 func (o *origin) trackDials(dial dialFunc, secure bool) dialFunc {
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
 		r := o.pool.requestOf(ctx)
@@ -100,10 +107,8 @@ func (o *origin) trackDials(dial dialFunc, secure bool) dialFunc {
 	}
 }
 
-// track reports false if the origin was dropped before the dial's goroutine got to run.
-//
-// An origin dials only when it has no connection that it can use. If it has many spare
-// sockets all the same, they are stuck, so it is retired.
+// track starts counting a socket that is about to be dialed. It reports false if the origin
+// was dropped before the dial's goroutine got to run.
 func (o *origin) track(s *socket, global int) bool {
 	p := o.pool
 	p.mu.Lock()
@@ -113,34 +118,40 @@ func (o *origin) track(s *socket, global int) bool {
 	}
 	p.maxGlobal = max(p.maxGlobal, min(global, math.MaxInt/sparePerSlot))
 	o.updateLocked(func() { o.sockets[s] = struct{}{} })
-	if o.spareLocked() > p.maxGlobal || o.spareLocked() > 0 && p.overBoundLocked() && p.unused.Len() == 0 {
+	// net/http dials only when it has no connection that it can use, so the origin's spare
+	// sockets are probably stuck. It is retired if they are many, or if the pool is over its
+	// bound and has no unused origin to drop.
+	spare := o.spareLocked()
+	if spare > p.maxGlobal || (spare > 0 && p.overBoundLocked() && p.unused.Len() == 0) {
 		o.retireLocked()
 	}
 	return true
 }
 
-// untrack stops counting the sockets that match, and will never close them.
+// untrack stops counting the sockets that match. The pool will not close them.
 func (o *origin) untrack(match func(*socket) bool) {
 	o.pool.mu.Lock()
 	defer o.pool.trimAndUnlock(o)
 	o.updateLocked(func() { maps.DeleteFunc(o.sockets, func(s *socket, _ struct{}) bool { return match(s) }) })
 }
 
-// A socket is a dial, and then its connection. Its fields change under pool.mu.
+// A socket is first a dial in progress, and then the connection that it made. Its fields
+// change under pool.mu.
 type socket struct {
 	net.Conn // nil during the dial
 	origin   *origin
-	stop     func()
+	stop     func() // cancels the dial, or closes the connection
 }
 
-// connect reports false if the origin was dropped too late for the dialer to notice.
+// connect records the result of the dial. It reports false if the origin was dropped
+// meanwhile, too late to cancel the dial. The caller must then close conn.
 func (s *socket) connect(conn net.Conn) bool {
 	s.origin.pool.mu.Lock()
 	defer s.origin.pool.mu.Unlock()
 	s.Conn = conn
 	secure, isTLS := conn.(*tls.Conn)
 	if isTLS {
-		conn = secure.NetConn() // TLS would wait to say goodbye
+		conn = secure.NetConn() // Closing the TLS layer could block while it sends close_notify.
 	}
 	s.stop = func() { _ = conn.Close() }
 	return s.origin.sockets != nil
@@ -151,7 +162,7 @@ func (s *socket) Close() error {
 	return s.Conn.Close()
 }
 
-// CloseWrite lets the caller who gets the connection after a 101 close half of it.
+// CloseWrite passes on a half-close, for a caller who gets the connection after a 101.
 func (s *socket) CloseWrite() error {
 	half, ok := s.Conn.(interface{ CloseWrite() error })
 	if !ok {

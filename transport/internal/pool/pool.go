@@ -3,7 +3,11 @@
 // It keeps one clone of an http.Transport for each origin, and notes the sockets that
 // each clone dials. Dropping an origin closes them all, whatever state they are in, and
 // frees what net/http remembers of it. An origin is dropped only when it has no request,
-// so the pool never fails one.
+// so that never makes a request fail.
+//
+// An origin whose connections seem stuck is retired: new requests get a new clone, and the
+// old one is dropped when its last request ends. The bound applies to spare sockets, which
+// are those that an origin has beyond its number of requests.
 package pool
 
 import (
@@ -14,10 +18,15 @@ import (
 	"sync"
 )
 
-// sparePerSlot is how many sockets may be kept for each slot of the global cap, besides
-// those in use. More would save dials, and cost file descriptors.
-// A lower cap than leastSlots keeps as many as that one.
-const sparePerSlot, minGlobal = 10, 20
+const (
+	// sparePerSlot is how many spare sockets may be kept for each slot of the global cap.
+	// More would save dials, and cost file descriptors.
+	sparePerSlot = 10
+
+	// minGlobal is the lowest global cap that the bound is computed from. Without it, a
+	// program with a small cap and many hosts would dial again to save a few descriptors.
+	minGlobal = 20
+)
 
 // A Pool sends requests as its Base would.
 type Pool struct {
@@ -25,13 +34,13 @@ type Pool struct {
 	Base *http.Transport
 
 	once     sync.Once
-	clonable bool
+	clonable bool // see Handles
 
 	// mu guards what follows, and the origins. No socket is closed under it.
 	mu        sync.Mutex
 	maxGlobal int                   // the highest global cap that the pool has served
 	origins   map[originKey]*origin // those that take new requests
-	all       map[*origin]struct{}  // with those that are retired
+	all       map[*origin]struct{}  // those, and the retired ones
 	unused    list.List             // of the origins with no request, longest unused first
 	spare     int                   // the sum of the origins' spare sockets
 }
@@ -41,9 +50,10 @@ func New(base *http.Transport) *Pool {
 	return &Pool{Base: base, origins: map[originKey]*origin{}, all: map[*origin]struct{}{}}
 }
 
-// Handles reports whether a request is for the pool. Any other goes to Base itself. So do
-// all, if the pool could not see a clone's sockets, or if an HTTP/2 library that was
-// added to Base would share them between the clones.
+// Handles reports whether req may be passed to RoundTrip. If not, it must be sent by Base
+// itself. The pool handles only http and https. It handles nothing if it could not see a
+// clone's dials, or if an HTTP/2 library that was added to Base would share connections
+// between the clones.
 func (p *Pool) Handles(req *http.Request) bool {
 	p.once.Do(func() {
 		c := p.Base.Clone()
@@ -52,13 +62,15 @@ func (p *Pool) Handles(req *http.Request) bool {
 	return p.clonable && (req.URL.Scheme == "http" || req.URL.Scheme == "https")
 }
 
-// newOriginLocked makes the origin for a key.
+// newOriginLocked clones Base for key, and adds the new origin to the pool.
 func (p *Pool) newOriginLocked(key originKey) *origin {
 	o := &origin{pool: p, key: key, transport: p.Base.Clone(), sockets: map[*socket]struct{}{}}
 	t := o.transport
-	// A clone offers HTTP/2 if Base does, but may not speak it unless it is told to.
-	t.ForceAttemptHTTP2 = t.ForceAttemptHTTP2 || t.TLSClientConfig != nil && slices.Contains(t.TLSClientConfig.NextProtos, "h2")
-	if t.MaxIdleConnsPerHost == 0 { // net/http would keep two, and each burst would dial again
+	// A clone inherits Base's offer of HTTP/2 in the TLS handshake. But with a custom
+	// dialer, net/http speaks HTTP/2 only if it is forced to.
+	offersHTTP2 := t.TLSClientConfig != nil && slices.Contains(t.TLSClientConfig.NextProtos, "h2")
+	t.ForceAttemptHTTP2 = t.ForceAttemptHTTP2 || offersHTTP2
+	if t.MaxIdleConnsPerHost == 0 { // net/http would keep only two, so each burst would dial again.
 		t.MaxIdleConns, t.MaxIdleConnsPerHost = 0, math.MaxInt
 	}
 	t.Proxy, t.DialContext = p.chosenProxy, o.trackDials(t.DialContext, false)
@@ -69,7 +81,7 @@ func (p *Pool) newOriginLocked(key originKey) *origin {
 	return o
 }
 
-// enter counts a request on the origin for key.
+// enter counts a new request on the origin for key, which it makes if there is none.
 func (p *Pool) enter(key originKey) *origin {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -82,33 +94,38 @@ func (p *Pool) enter(key originKey) *origin {
 	return o
 }
 
+// overBoundLocked reports whether there are too many spare sockets. A higher MaxIdleConns on
+// Base raises the bound.
 func (p *Pool) overBoundLocked() bool {
 	return p.spare > sparePerSlot*max(p.maxGlobal, minGlobal) && p.spare > p.Base.MaxIdleConns
 }
 
-// trimAndUnlock ends a change to an origin. It drops that origin if it is of no more
-// use, and then the ones that have been unused for longest until the bound holds.
+// trimAndUnlock follows a change to o. It drops o if that has no request, and is retired or
+// has no socket. Then it drops the origins that have been unused for longest, until the pool
+// is within its bound. It closes sockets only after it unlocks, because socket.Close takes
+// the lock.
 func (p *Pool) trimAndUnlock(o *origin) {
-	var dropped []func()
+	var closers []func()
 	if o.unusedEntry != nil && (p.origins[o.key] != o || len(o.sockets) == 0) {
-		dropped = append(dropped, o.dropLocked())
+		closers = append(closers, o.dropLocked())
 	}
 	for p.overBoundLocked() && p.unused.Len() > 0 {
-		dropped = append(dropped, p.unused.Front().Value.(*origin).dropLocked())
+		closers = append(closers, p.unused.Front().Value.(*origin).dropLocked())
 	}
-	// An open stream keeps its origin in use, but must not keep the idle sockets too. Closing
-	// those can lose a response that is just arriving, so none may be on its way.
+	// If that was not enough, the rest are on origins that are in use, perhaps by one long
+	// stream. Those are retired, and their idle connections closed. net/http can lose a
+	// response that arrives just then, so an origin that awaits one is skipped.
 	for _, busy := range p.origins {
 		if !p.overBoundLocked() {
 			break
 		}
 		if busy.awaitingResponse == 0 && busy.spareLocked() > 0 {
 			busy.retireLocked()
-			dropped = append(dropped, busy.transport.CloseIdleConnections)
+			closers = append(closers, busy.transport.CloseIdleConnections)
 		}
 	}
 	p.mu.Unlock()
-	for _, closeSockets := range dropped {
+	for _, closeSockets := range closers {
 		closeSockets()
 	}
 }

@@ -6,13 +6,15 @@ import (
 	"time"
 )
 
-// A family names the headers that state one quota. One that it lacks is "".
+// A family is the names of the headers that together state one quota. A name is "" if the
+// family has no such header.
 type family struct {
 	remaining, reset     string
-	resetAfter, interval string // of a fixed window
+	resetAfter, interval string // only for a fixed window
 	limit                string
 	isBucket             bool // it refills steadily, and is full at its reset
-	tokens, output       bool
+	tokens               bool // it counts tokens, not requests
+	output               bool // it counts output tokens
 }
 
 var families = [...]family{
@@ -29,6 +31,8 @@ func windowFamily(prefix string) family {
 	}
 }
 
+// bucketFamily returns the family whose names are pattern, with "*" replaced by Remaining,
+// Reset and Limit.
 func bucketFamily(pattern string) family {
 	name := func(part string) string { return strings.Replace(pattern, "*", part, 1) }
 	return family{
@@ -37,34 +41,39 @@ func bucketFamily(pattern string) family {
 	}
 }
 
-// nearlySpent is the share below which a quota of output tokens holds work back. A larger
-// one would charge prompts to it more often, and a smaller one draw more rejections.
+// nearlySpent is the fraction left below which a quota of output tokens is obeyed. A larger
+// one would more often charge prompts to that quota, and a smaller one would draw more
+// rejections.
 const nearlySpent = 0.25
 
-// quotas holds the strictest quota of each kind that a response states.
+// quotas is the strictest quota of each kind that a response states.
 type quotas struct {
 	requests, costs, output quota
 	spentWithoutReset       bool // a window is spent, and only its length is known
 }
 
+// quotas reads every quota that the headers state. tooMany says that the status is 429.
 func (h *headers) quotas(tooMany bool) (q quotas) {
-	age, _ := longest(h.fields["Age"], parseMilliseconds) // the unit does not matter
+	age, _ := longest(h.fields["Age"], parseMilliseconds) // Only zero or not matters, so any unit will do.
 	if age > 0 {
-		return q // a cache kept this answer, so its quota is old, or another client's
+		return q // A cache kept this response, so its quota is old, or another client's.
 	}
 	q.requests = h.ietf()
 	for i := range families {
 		q.add(h, &families[i], tooMany)
 	}
-	// A cost is the request's size, which says nothing of its answer's.
+	// A request's cost measures its input, and says nothing about its output. So the quota of
+	// output tokens is used for costs only when it is nearly spent, and is the scarcer one.
 	if q.output.fractionLeft() < min(nearlySpent, q.costs.fractionLeft()) {
 		q.costs = q.output
 	}
 	return q
 }
 
-// add matches a family's lists by position, as in "0, 900" with "1, 86400" for a
-// second's quota and a day's. If their lengths differ, the longest reset holds for all.
+// add reads one family's headers, and keeps each quota that is the strictest so far. Lists
+// of values are paired by position: a Remaining of "0, 900" with a Reset of "1, 86400"
+// states a quota for a second and one for a day. If the lists differ in length, the longest
+// reset applies to all.
 func (q *quotas) add(h *headers, f *family, tooMany bool) {
 	remainings := list{lines: h.fields[f.remaining]}
 	if len(remainings.lines) == 0 {
@@ -80,7 +89,8 @@ func (q *quotas) add(h *headers, f *family, tooMany bool) {
 	resets, limits := list{lines: h.resets(f)}, list{lines: h.fields[f.limit]}
 	several := countValues(remainings.lines) > 1
 	var reset time.Duration
-	hasReset, byPosition := false, countValues(remainings.lines) == countValues(resets.lines)
+	var hasReset bool
+	byPosition := countValues(remainings.lines) == countValues(resets.lines)
 	if !byPosition {
 		reset, hasReset = longest(resets.lines, h.parseWait)
 	}
@@ -105,27 +115,29 @@ func (q *quotas) add(h *headers, f *family, tooMany bool) {
 	}
 }
 
-// resets prefers Reset-After, which needs no clock. But some services count it in
-// milliseconds, which shows when Reset is far sooner than rounding explains.
+// resets returns the values of the header that gives a family's reset. It prefers
+// Reset-After, which does not depend on clocks. But some services send that in milliseconds,
+// so Reset is used if it is far sooner than rounding could explain.
 func (h *headers) resets(f *family) []string {
 	after, hasAfter := longest(h.fields[f.resetAfter], h.parseWait)
 	if !hasAfter {
 		return h.fields[f.reset]
 	}
-	until, hasMoment := longest(h.fields[f.reset], h.parseTimeUntil)
-	if hasMoment && until < after/10 && max(until, 0)+2*time.Second < after {
+	until, hasUntil := longest(h.fields[f.reset], h.parseTimeUntil)
+	if hasUntil && until < after/10 && max(until, 0)+2*time.Second < after {
 		return h.fields[f.reset]
 	}
 	return h.fields[f.resetAfter]
 }
 
-// parseCount drops a fraction, and parameters as in "76;w=21600".
+// parseCount reads a count. It ignores a fraction, and parameters as in "76;w=21600".
 func parseCount(value string) (int, bool) {
 	value, _ = cut(value, ';')
 	n, ok := parseNumber(value)
 	return int(min(n.whole, math.MaxInt)), ok
 }
 
+// hasWindow reports whether a value states the length of its window, as "76;w=21600" does.
 func hasWindow(value string) bool {
 	for part := range strings.SplitSeq(value, ";") {
 		if strings.HasPrefix(trim(part), "w=") {

@@ -2,8 +2,9 @@ package ratehdr
 
 import "strings"
 
-// ietf reads the RateLimit field. Early drafts spread one quota over the
-// list, as in "remaining=5, reset=9". Later ones give each a member, `"a";r=5;t=9`.
+// ietf returns the strictest quota in the IETF RateLimit field. Early drafts spread one
+// quota over the list's members, as in `remaining=5, reset=9`. Later ones give each quota a
+// member with parameters, as in `"a";r=5;t=9`.
 func (h *headers) ietf() (strictest quota) {
 	var spread partialQuota
 	members, otherUnits := list{lines: h.fields["Ratelimit"]}, h.policiesOfOtherUnits()
@@ -22,7 +23,8 @@ func (h *headers) ietf() (strictest quota) {
 	return strictest
 }
 
-// policiesOfOtherUnits returns the names of the policies that count bytes, say, and not requests.
+// policiesOfOtherUnits returns the names of the policies in RateLimit-Policy that count
+// something other than requests, such as bytes.
 func (h *headers) policiesOfOtherUnits() (names map[string]bool) {
 	policies := list{lines: h.fields["Ratelimit-Policy"]}
 	for policy := policies.next(); policy != ""; policy = policies.next() {
@@ -38,6 +40,7 @@ func (h *headers) policiesOfOtherUnits() (names map[string]bool) {
 	return names
 }
 
+// hasOtherUnit reports whether the parameters have a quota unit, "qu", other than requests.
 func hasOtherUnit(parameters string) bool {
 	for parameters != "" {
 		var parameter string
@@ -52,13 +55,15 @@ func hasOtherUnit(parameters string) bool {
 
 func unquote(s string) string { return strings.Trim(s, `"`) }
 
-// partialQuota collects a quota whose two parts may come in either order.
+// A partialQuota collects a quota's remaining count and its reset, which may come in either
+// order.
 type partialQuota struct {
 	quota
 	hasRemaining, hasReset bool
 }
 
-// add takes a "name=value", and returns the quota if that completes it.
+// add reads part, which has the form "name=value". If that completes a quota, add returns it
+// and starts on the next. Otherwise it returns the zero quota.
 func (p *partialQuota) add(h *headers, part, remainingName, resetName string) quota {
 	name, value, _ := strings.Cut(part, "=")
 	switch trim(name) {

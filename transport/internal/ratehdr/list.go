@@ -5,10 +5,11 @@ import (
 	"time"
 )
 
-// A list steps through a header's values, whether in lines or between commas.
+// A list iterates over a header's values, whether they are on separate lines or separated by
+// commas.
 type list struct {
 	lines []string
-	rest  string // of the line that was begun
+	rest  string // the unread part of the current line
 }
 
 // next returns the next value, or "" at the end.
@@ -18,7 +19,7 @@ func (l *list) next() string {
 			l.rest, l.lines = l.lines[0], l.lines[1:]
 		}
 		value, rest := cut(l.rest, ',')
-		if isWeekday(value) { // the comma is a date's own
+		if isWeekday(value) { // This comma is part of a date, as in "Fri, 25 Dec".
 			date, after, _ := strings.Cut(rest, ",")
 			value, rest = trim(l.rest[:len(l.rest)-len(rest)+len(date)]), after
 		}

@@ -13,9 +13,11 @@ type number struct {
 	billionths int64
 }
 
-// maxWhole is beyond any real time or count, and takes one more digit without overflow.
+// maxWhole is where parsing saturates. It is above any real time or count, and low enough
+// that appending a digit cannot overflow.
 const maxWhole = 1e17
 
+// parseNumber reads digits with an optional decimal point. It drops any places past nine.
 func parseNumber(s string) (n number, ok bool) {
 	whole, fraction, _ := strings.Cut(s, ".")
 	if whole == "" && fraction == "" || !isDigits(whole) || !isDigits(fraction) {
@@ -34,7 +36,8 @@ func isDigits(s string) bool {
 	return !strings.ContainsFunc(s, func(r rune) bool { return r < '0' || r > '9' })
 }
 
-// duration returns n units, or the longest Duration. A unit is at most a second.
+// duration returns n times unit, or the longest Duration if that would overflow. unit must
+// be at most a second.
 func (n number) duration(unit time.Duration) time.Duration {
 	if n.whole >= math.MaxInt64/int64(unit) {
 		return math.MaxInt64

@@ -6,25 +6,26 @@ import (
 	"time"
 )
 
-// headers reads one response's fields. Look them up by their canonical names,
-// since Header.Get allocates for any other spelling.
+// headers reads one response's header fields. Names must be given in canonical form, since
+// most look-ups index the map directly, and Header.Get allocates for any other spelling.
 type headers struct {
 	fields http.Header
-	date   time.Time // zero until it is needed
+	date   time.Time // when the response was sent; zero until it is needed
 }
 
 func (h *headers) hasValue(name, value string) bool {
 	return strings.EqualFold(trim(h.fields.Get(name)), value)
 }
 
-// Services give one name different units, so a number's size decides. As a wait,
-// 1e9 seconds would be 31 years, and as a date it is in 2001.
+// Services use the same header with different units, so a number's size decides what it
+// means. As a wait, 1e9 seconds would be 31 years, and as a Unix time it is in 2001.
 const (
 	minUnixSeconds = 1e9
 	minUnixMillis  = 1e12
 )
 
-// parseWait reads a length of time or a point in time. One in the past is negative.
+// parseWait reads a duration or a point in time, and returns how long there is to wait. That
+// is negative for a time in the past.
 func (h *headers) parseWait(value string) (time.Duration, bool) {
 	d, ok := parseDuration(value)
 	if ok {
@@ -33,7 +34,8 @@ func (h *headers) parseWait(value string) (time.Duration, bool) {
 	return h.parseTimeUntil(value)
 }
 
-// parseDuration reads a number of seconds, or a Go duration with no sign.
+// parseDuration reads a number of seconds that is too small to be a Unix time, or a Go
+// duration with no sign.
 func parseDuration(value string) (time.Duration, bool) {
 	n, ok := parseNumber(value)
 	if ok {
@@ -46,7 +48,12 @@ func parseDuration(value string) (time.Duration, bool) {
 	return d, err == nil
 }
 
-// parseTimeUntil reads a point in time, and returns the time until then.
+func parseMilliseconds(value string) (time.Duration, bool) {
+	n, ok := parseNumber(value)
+	return n.duration(time.Millisecond), ok
+}
+
+// parseTimeUntil reads a Unix time or a date, and returns the time until then.
 func (h *headers) parseTimeUntil(value string) (time.Duration, bool) {
 	n, ok := parseNumber(value)
 	switch {
@@ -62,11 +69,12 @@ func (h *headers) parseTimeUntil(value string) (time.Duration, bool) {
 	return h.until(t), true
 }
 
-// until measures by the server's clock if it can, since ours may differ.
+// until returns the time from the response's Date header to t, since the server's clock may
+// differ from ours. With no readable Date, it measures from now.
 func (h *headers) until(t time.Time) time.Duration {
 	if h.date.IsZero() {
 		date, ok := parseDate(trim(h.fields.Get("Date")))
-		if !ok || date.IsZero() { // a zero would be parsed again for each value
+		if !ok || date.IsZero() { // A zero date would be parsed again for each value.
 			date = time.Now()
 		}
 		h.date = date
@@ -86,8 +94,9 @@ func longest(lines []string, read func(string) (time.Duration, bool)) (most time
 	return most, found
 }
 
-// dateLayouts spell out GMT and UTC, since time.Parse takes a zone that it does
-// not know for UTC. RFC 850 is as http.ParseTime has it.
+// dateLayouts are the accepted forms of a date. They spell out GMT and UTC, because
+// time.Parse would treat any zone name that it does not know as UTC. The exception is RFC
+// 850, which is accepted as http.ParseTime accepts it.
 var dateLayouts = [...]string{
 	"Mon, 2 Jan 2006 15:04:05 GMT", time.RFC3339, "2006-01-02T15:04Z07:00",
 	"Mon, 2 Jan 2006 15:04:05 UTC", "Mon, 2 Jan 2006 15:04:05 -0700", "Mon, 2 Jan 2006 15:04:05 -07:00",
@@ -95,7 +104,7 @@ var dateLayouts = [...]string{
 }
 
 func parseDate(s string) (time.Time, bool) {
-	if len(s) < len("2006-01-02T5:04Z") { // keeps a long list of junk cheap
+	if len(s) < len("2006-01-02T5:04Z") { // No date is shorter. This keeps a long list of junk cheap.
 		return time.Time{}, false
 	}
 	for _, layout := range dateLayouts {
