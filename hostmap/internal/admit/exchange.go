@@ -131,7 +131,7 @@ func (l *Limiter) applyReplies(b *fleet.Batch, replies []Reply, unsent []func())
 			}
 			continue
 		}
-		ln := l.fleet.Take(b, i)
+		ln := l.fleet.Grant(b, i)
 		if ln != nil {
 			g := l.grantLocked(ln, reply.Lease)
 			d.grants = append(d.grants, g)

@@ -80,7 +80,7 @@ func (l *Limiter) callSite() *journal.CallSite {
 	if l.journal == nil {
 		return nil
 	}
-	return journal.Caller()
+	return journal.NewCallSite()
 }
 
 // writeLog writes the journal's lines until none are left. It has a goroutine of its own,

@@ -15,7 +15,7 @@ const (
 )
 
 // A Batch is the requests of one round trip to the coordinator. The caller must pass each
-// request's reply to Take or Deny, in sequence, and then pass the batch to End.
+// request's reply to Grant or Deny, in sequence, and then pass the batch to End.
 type Batch struct {
 	Requests []Request
 	Room     map[int]int // the most leases to grant on each level
@@ -90,13 +90,13 @@ func (f *Fleet) add(b *Batch, starts []sched.PlannedStart, truncated bool) *Batc
 	return b
 }
 
-// Take records that request i got a lease. It returns the lane whose best item the caller
+// Grant records that request i got a lease. It returns the lane whose best item the caller
 // should now start, or nil if nobody can use the lease.
 //
 // The reply races with local events. During the round trip the waiters may have left, or a
 // pause, a rule or a lower cap may have blocked the lane. Or an item may have moved to the
 // front that costs more tokens than the request paid for.
-func (f *Fleet) Take(b *Batch, i int) *sched.Lane {
+func (f *Fleet) Grant(b *Batch, i int) *sched.Lane {
 	l, r := b.attempts[i].lane, b.Requests[i]
 	b.levels[r.Level].granted++
 	underpaid := r.Interval > 0 && l.NextCost() > max(r.Cost, 1)

@@ -18,9 +18,9 @@ type CallSite struct {
 	quietUntil time.Duration // by the scheduler's clock; guarded by the limiter's lock
 }
 
-// Caller records the current stack, starting with the caller of the function that calls
+// NewCallSite records the current stack, starting with the caller of the function that calls
 // it.
-func Caller() *CallSite {
+func NewCallSite() *CallSite {
 	c := new(CallSite)
 	c.depth = runtime.Callers(3, c.stack[:])
 	return c

@@ -125,9 +125,9 @@ func (x *script) grant(i int, p place) {
 	m, r := x.m, x.batch.Requests[i]
 	it, want := m.best(at(p))
 	want = want && (r.Interval == 0 || it.cost <= max(r.Cost, 1)) && m.hostOpen(p) && m.levelRoom(p.level) > 0
-	lane := x.fleet.Take(x.batch.Batch, i)
+	lane := x.fleet.Grant(x.batch.Batch, i)
 	if (lane != nil) != want {
-		x.Fatalf("Take(%v) = %v", p, lane)
+		x.Fatalf("Grant(%v) = %v", p, lane)
 	}
 	if want {
 		x.start(lane, it)
