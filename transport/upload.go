@@ -104,7 +104,12 @@ func (b *uploadBody) Read(p []byte) (int, error) {
 	c := b.call
 	if !b.begun.Swap(true) {
 		c.activity.HandOver()
-		c.uploading.Store(!b.closed.Load())
+		// This races with Close. Each writes its own flag before it goes on, so either Close
+		// clears uploading after this store, or this sees closed and does that itself.
+		c.uploading.Store(true)
+		if b.closed.Load() {
+			c.uploadClosed()
+		}
 	}
 	c.activity.NoteProgress(0, 1)
 	defer c.activity.NoteProgress(0, -1)
