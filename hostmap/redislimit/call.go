@@ -7,218 +7,258 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
 	"github.com/hostlimit/hostlimit/hostmap"
 )
 
+// This file decides what goes in each call of the script, and applies the call's outcome.
+
 const (
-	// keysPerCall bounds the keys that a call names for its leases, orders and takes. With
-	// a few for each level, it stays under 3,000 arguments, and ElastiCache Serverless takes
-	// 3,999. It also keeps a burst from making a call slow enough to pass for a hang.
+	// keysPerCall bounds the keys that a call names for its leases, pause updates and attempts.
+	// A higher bound would need fewer round trips. This one, with a few more keys for each level,
+	// stays under 3,000 arguments, and ElastiCache Serverless allows 3,999. It also keeps a burst
+	// from making a call so slow that it is taken for a hang.
 	keysPerCall = 2800
 
-	keysPerOrder, keysPerPlace = 2, 4
+	// A pause update has a key and a name. An attempt's lane has four keys: its leases, its
+	// line, its pause and its bucket.
+	keysPerPauseUpdate, keysPerLane = 2, 4
 
-	// auditFor is how long after its end a lease is looked for, if LeaseTTL is longer.
-	auditFor = 30 * time.Second
+	// maxAuditTime is how long an ended lease is looked for on the server, unless LeaseTTL is
+	// shorter. A longer time covers a slower failover, but keeps an idle process polling.
+	maxAuditTime = 30 * time.Second
 )
 
-// A call is one run of the script.
-type call struct {
+// A scriptCall is one run of the script, which is one round trip.
+type scriptCall struct {
 	began              time.Time
 	releases, renewals []*lease
 	setAside, putBack  []*lease
-	orders             map[hostmap.Target]order
-	resumedSince       string // empty if nobody wants to know
-	audited            []int  // the levels whose leases are listed
-	jobs               []*job
-	takes              int
-	spareKeys          int // what is left of keysPerCall
+	pauseUpdates       map[hostmap.Target]pauseUpdate
+	resumedSince       string // the server's time after which resumes are wanted, or "" for none
+	auditedLevels      []int  // the levels on which the server is to list this process's leases
+	operations         []*operation
+	numAttempts        int // in all the operations
+	keysLeft           int // what is left of keysPerCall
 
-	checks bool // it is the regular check
-	probe  bool // it was made during a fault
-	first  bool // it may have to connect
-	input  input
+	isCheck    bool // It includes the periodic check: see checkInterval.
+	isProbe    bool // It is made during an outage, and tests whether that is over.
+	mayConnect bool // It may have to open a connection, so it is allowed more time.
+	input      scriptInput
 
-	resumed []hostmap.Target // what the limiters are to be told of its reply
+	resumed []hostmap.Target // set from the reply: the pauses that the limiters must drop
 }
 
-// fits reports whether the call has room for n more keys, and if so counts them.
-func (k *call) fits(n int) bool {
-	if n > k.spareKeys {
+// reserveKeys counts n more keys against the call if it has room for them, and reports whether
+// it had.
+func (call *scriptCall) reserveKeys(n int) bool {
+	if n > call.keysLeft {
 		return false
 	}
-	k.spareKeys -= n
+	call.keysLeft -= n
 	return true
 }
 
-// fitting removes from the head of a queue as many leases as the call has room for.
-func (k *call) fitting(queue *[]*lease) []*lease {
+// dequeue removes and returns as many leases from the head of a queue as the call has room for.
+func (call *scriptCall) dequeue(queue *[]*lease) []*lease {
 	all, n := *queue, 0
-	for n < len(all) && k.fits(len(all[n].places())) {
+	for n < len(all) && call.reserveKeys(len(all[n].lanes())) {
 		n++
 	}
 	*queue = all[n:]
 	return all[:n:n]
 }
 
-func (c *Coordinator) composeLocked() *call {
-	k := &call{began: time.Now(), probe: c.fault.err != nil, spareKeys: keysPerCall}
-	k.first = !k.probe && k.began.Sub(c.fault.at) > longSilence
-	c.addUpkeepLocked(k)
-	// A job waits for all that was noted before it. That includes the renewals after a
-	// fault, so this process takes nothing new before its own work is counted.
-	for !c.unsentLocked() && len(c.leases.unrenewed) == 0 && len(c.jobs) > 0 && k.fits(keysPerPlace*len(c.jobs[0].places)) {
-		c.addJobLocked(k)
+// buildCallLocked moves as much pending work as fits into a new call.
+func (c *Coordinator) buildCallLocked() *scriptCall {
+	call := &scriptCall{began: time.Now(), isProbe: c.outage.err != nil, keysLeft: keysPerCall}
+	call.mayConnect = !call.isProbe && call.began.Sub(c.outage.lastCallEnded) > reconnectAfter
+	c.addLeaseUpkeepLocked(call)
+	c.addPauseUpdatesLocked(call)
+	c.addCheckLocked(call)
+	// An operation must not overtake a change that was recorded before it. Nor may it overtake
+	// renewals, so that after an outage this process takes no new lease until the server counts
+	// its running work.
+	if !c.hasUnsentLocked() && len(c.leases.toRenew) == 0 {
+		c.addOperationsLocked(call)
 	}
-	k.input = c.inputLocked(k)
-	return k
+	c.outage.probeWanted = false
+	call.input = c.encodeLocked(call)
+	return call
 }
 
-// unsentLocked reports whether anything that was noted is yet to be put in a call.
-func (c *Coordinator) unsentLocked() bool {
-	return len(c.leases.unreleased)+len(c.leases.moved)+len(c.orders) > 0
+// hasUnsentLocked reports whether a recorded change is yet to be put in a call.
+func (c *Coordinator) hasUnsentLocked() bool {
+	return len(c.leases.toRelease)+len(c.leases.toMove)+len(c.pauseUpdates) > 0
 }
 
-func (c *Coordinator) addJobLocked(k *call) {
-	j := c.jobs[0]
-	c.jobs[0], c.jobs = nil, c.jobs[1:]
-	k.jobs, k.takes = append(k.jobs, j), k.takes+len(j.takes)
-	for _, t := range j.takes {
-		t.lease.sent = true
+// addLeaseUpkeepLocked adds renewals, releases, and the leases that were set aside or put back.
+// Renewals come first, or a steady stream of releases could let live leases expire. A round of
+// them may take several calls.
+func (c *Coordinator) addLeaseUpkeepLocked(call *scriptCall) {
+	table := &c.leases
+	renewalDue := call.isProbe || !call.began.Before(c.renewAt)
+	if renewalDue && len(table.toRenew) == 0 {
+		table.toRenew = slices.Collect(maps.Values(table.held))
+		c.renewAt = call.began.Add(c.opts.LeaseTTL / 3)
 	}
-}
-
-// addUpkeepLocked adds all that no job asks for by name.
-func (c *Coordinator) addUpkeepLocked(k *call) {
-	s, now := &c.leases, k.began
-	// A round of renewals may take several calls. It comes first, or a steady stream of
-	// releases could let live leases expire.
-	if len(s.unrenewed) == 0 && (k.probe || !now.Before(c.renewAt)) {
-		s.unrenewed, c.renewAt = slices.Collect(maps.Values(s.held)), now.Add(c.opts.LeaseTTL/3)
-	}
-	for _, l := range k.fitting(&s.unrenewed) {
-		if s.held[l.id] != nil {
-			k.renewals, l.sent = append(k.renewals, l), true
+	for _, l := range call.dequeue(&table.toRenew) {
+		if table.held[l.id] != nil {
+			call.renewals = append(call.renewals, l)
+			l.sent = true
 		}
 	}
-	k.releases = k.fitting(&s.unreleased)
-	for _, l := range k.fitting(&s.moved) {
+	call.releases = call.dequeue(&table.toRelease)
+	for _, l := range call.dequeue(&table.toMove) {
 		switch {
-		case s.held[l.id] == nil:
+		case table.held[l.id] == nil: // It has ended since it moved.
 		case l.aside:
-			k.setAside = append(k.setAside, l)
+			call.setAside = append(call.setAside, l)
 		default:
-			k.putBack, l.sent = append(k.putBack, l), true
+			call.putBack = append(call.putBack, l)
+			l.sent = true
 		}
 	}
+}
 
-	k.orders = map[hostmap.Target]order{}
-	for key, o := range c.orders {
-		if !k.fits(keysPerOrder) {
+func (c *Coordinator) addPauseUpdatesLocked(call *scriptCall) {
+	call.pauseUpdates = map[hostmap.Target]pauseUpdate{}
+	for target, update := range c.pauseUpdates {
+		if !call.reserveKeys(keysPerPauseUpdate) {
 			break
 		}
-		k.orders[key] = o
-		delete(c.orders, key)
+		call.pauseUpdates[target] = update
+		delete(c.pauseUpdates, target)
 	}
-
-	if k.probe || !now.Before(c.checkAt) {
-		k.audited, c.checkAt = slices.Collect(maps.Keys(s.levels)), now.Add(checkEvery)
-		k.checks = true
-		c.resumes.expire(now, len(c.liveMembersLocked()) > 0)
-	}
-	if c.resumes.watching() {
-		k.resumedSince = c.resumes.seen
-	}
-	c.fault.wanted = false
 }
 
-// endLocked takes the outcome of the current call.
-func (c *Coordinator) endLocked(k *call, out output, err error) {
-	c.current = nil
+// addCheckLocked adds the periodic check if it is due. While a pause is watched, every call asks
+// for resumes, whether or not it is a check.
+func (c *Coordinator) addCheckLocked(call *scriptCall) {
+	call.isCheck = call.isProbe || !call.began.Before(c.checkAt)
+	if call.isCheck {
+		call.auditedLevels = slices.Collect(maps.Keys(c.leases.endedLevels))
+		c.checkAt = call.began.Add(checkInterval)
+		c.watcher.expire(call.began, len(c.liveMembersLocked()) > 0)
+	}
+	if c.watcher.active() {
+		call.resumedSince = c.watcher.serverTime
+	}
+}
+
+func (c *Coordinator) addOperationsLocked(call *scriptCall) {
+	for len(c.operations) > 0 && call.reserveKeys(keysPerLane*len(c.operations[0].lanes)) {
+		op := c.operations[0]
+		c.operations[0] = nil
+		c.operations = c.operations[1:]
+		call.operations = append(call.operations, op)
+		call.numAttempts += len(op.attempts)
+		for _, a := range op.attempts {
+			a.lease.sent = true
+		}
+	}
+}
+
+// finishCallLocked applies the outcome of the open call, and wakes its callers. A failure also
+// fails the operations that are still queued, so that they do not each wait for a timeout.
+func (c *Coordinator) finishCallLocked(call *scriptCall, out scriptOutput, err error) {
+	c.openCall = nil
 	if err != nil {
-		c.putBackLocked(k, err)
+		c.requeueLocked(call, err)
 	} else {
-		c.noteReplyLocked(k, out)
+		c.applyReplyLocked(call, out)
 		err = out.outOfMemory
 	}
-	c.setFaultLocked(k, err)
-	c.answerLocked(k, out.answers, err)
-	if err != nil {
-		for _, j := range c.jobs {
-			j.fail(c.fault.err)
-		}
-		c.jobs = nil
+	c.updateOutageLocked(call, err)
+	if err == nil {
+		c.deliverLocked(call, out.decisions)
+		return
 	}
+	for _, op := range call.operations {
+		op.fail(err)
+	}
+	for _, op := range c.operations {
+		op.fail(c.outage.err)
+	}
+	c.operations = nil
 }
 
-// noteReplyLocked takes what a reply says besides its answers.
-func (c *Coordinator) noteReplyLocked(k *call, out output) {
-	c.trip = min(time.Since(k.began), c.callTimeout()) // any more went on connecting
-	c.resumes.seen = out.micros
-	if k.checks { // counted from the reply, or a slow link would be checked on every call
-		c.checkAt = time.Now().Add(checkEvery)
+// applyReplyLocked applies everything in a reply but its decisions.
+func (c *Coordinator) applyReplyLocked(call *scriptCall, out scriptOutput) {
+	// Any time beyond callTimeout was spent on connecting, and is no part of a usual round trip.
+	c.roundTrip = min(time.Since(call.began), c.callTimeout())
+	c.watcher.serverTime = out.serverTime
+	if call.isCheck {
+		// The interval counts from the reply, or over a slow link every call would be a check.
+		c.checkAt = time.Now().Add(checkInterval)
 	}
-	k.resumed = c.resumes.hear(out.resumed, k.orders, c.orders)
-	if k.probe {
-		k.resumed = append(k.resumed, c.resumes.forgetOthers()...)
+	call.resumed = c.watcher.applyResumes(out.resumedNames, call.pauseUpdates, c.pauseUpdates)
+	if call.isProbe {
+		call.resumed = append(call.resumed, c.watcher.dropForeign()...)
 	}
-	c.leases.audit(out.listed)
-	if len(k.audited) > 0 {
-		c.leases.forget(k.began.Add(-min(c.opts.LeaseTTL, auditFor)))
-		// A new primary may have missed takes as well as releases. If this call
-		// renewed them, another try at once would do no better.
-		if len(k.renewals) == 0 && c.leases.lacking(k.audited, out.listed) {
+	c.leases.audit(out.listedLeases)
+	if len(call.auditedLevels) > 0 {
+		c.leases.forgetEnded(call.began.Add(-min(c.opts.LeaseTTL, maxAuditTime)))
+		// A new primary may have missed grants as well as releases, and a renewal writes them
+		// again. If this call had renewals, another try at once would do no better.
+		if len(call.renewals) == 0 && c.leases.anyMissing(call.auditedLevels, out.listedLeases) {
 			c.renewAt = time.Time{}
 		}
 	}
 }
 
-// answerLocked ends the call's jobs.
-func (c *Coordinator) answerLocked(k *call, answers []answer, err error) {
-	for _, j := range k.jobs {
-		if err != nil {
-			j.fail(err)
-			continue
-		}
-		j.answers, answers = answers[:len(j.takes)], answers[len(j.takes):]
-		// Here, since the next call may be composed before the job's caller runs.
-		for i, a := range j.answers {
-			shut := hostmap.Target{Name: j.takes[i].Key}
-			if a.ofGroup {
-				shut = hostmap.Target{Name: j.takes[i].Group, IsGroup: true}
+// deliverLocked gives each of a call's operations its decisions, and wakes its caller.
+func (c *Coordinator) deliverLocked(call *scriptCall, decisions []decision) {
+	for _, op := range call.operations {
+		op.decisions = decisions[:len(op.attempts)]
+		decisions = decisions[len(op.attempts):]
+		// Pauses are watched here, and not by the caller. The next call may be built before the
+		// caller runs, and would then pass over a resume without asking for it.
+		for i, d := range op.decisions {
+			target := hostmap.Target{Name: op.attempts[i].Key}
+			if d.byGroup {
+				target = hostmap.Target{Name: op.attempts[i].Group, IsGroup: true}
 			}
-			c.resumes.watch(shut, time.Now(), a.paused, false)
+			c.watcher.watch(target, time.Now(), d.pauseLeft, false)
 		}
-		close(j.done)
+		close(op.done)
 	}
 }
 
-// putBackLocked keeps what a failed call had to say, for as long as that matters.
-func (c *Coordinator) putBackLocked(k *call, err error) {
-	c.leases.unreleased = slices.Concat(k.releases, c.leases.unreleased)
-	c.leases.moved = append(c.leases.moved, k.setAside...) // the probe's renewals put back the others
-	c.leases.unrenewed = nil                               // the probe begins a new round
-	for key, o := range k.orders {
-		later, found := c.orders[key]
+// requeueLocked queues the changes of a failed call again, and drops those that have become too
+// old to matter.
+func (c *Coordinator) requeueLocked(call *scriptCall, err error) {
+	c.leases.toRelease = slices.Concat(call.releases, c.leases.toRelease)
+	c.leases.toMove = append(c.leases.toMove, call.setAside...)
+	// The next call is a probe, which begins a new round of renewals. That also rewrites the
+	// leases in call.putBack.
+	c.leases.toRenew = nil
+	for target, update := range call.pauseUpdates {
+		later, found := c.pauseUpdates[target]
 		if found {
-			o = o.then(later)
+			update = update.followedBy(later)
 		}
-		c.orders[key] = o
+		c.pauseUpdates[target] = update
 	}
-	leasesLast, ordersLast := c.opts.LeaseTTL, max(c.opts.LeaseTTL, c.opts.MaxOutage)
-	if errors.Is(err, redis.ErrClosed) { // for good
-		leasesLast, ordersLast, c.resumes.pauses = 0, 0, nil
+
+	maxReleaseAge := c.opts.LeaseTTL
+	maxUpdateAge := max(c.opts.LeaseTTL, c.opts.MaxOutage)
+	if errors.Is(err, redis.ErrClosed) { // A closed client never works again.
+		maxReleaseAge, maxUpdateAge = 0, 0
+		c.watcher.pauses = nil
 	}
-	c.leases.expire(time.Now().Add(-leasesLast))
-	maps.DeleteFunc(c.orders, func(_ hostmap.Target, o order) bool { return time.Since(o.at) >= ordersLast })
+	c.leases.dropExpired(time.Now().Add(-maxReleaseAge))
+	maps.DeleteFunc(c.pauseUpdates, func(_ hostmap.Target, u pauseUpdate) bool { return time.Since(u.at) >= maxUpdateAge })
 }
 
-// lateLocked takes the end of a call that was given up on. It may have written
-// leases that have been released since, so they are looked for at once.
-func (c *Coordinator) lateLocked(k *call, err error) {
-	if err != nil && c.fault.err != nil { // a late error explains a fault, but starts none
-		c.setFaultLocked(k, err)
+// finishLateCallLocked handles the return of a call that had timed out. The call may have written
+// leases that have been released since, so a check for them is made at once.
+func (c *Coordinator) finishLateCallLocked(call *scriptCall, err error) {
+	// A late error may give the cause of an outage, but must not start one: a newer call may
+	// have succeeded.
+	if err != nil && c.outage.err != nil {
+		c.updateOutageLocked(call, err)
 	}
 	c.checkAt = time.Time{}
-	c.wakeLocked()
+	c.wakeSenderLocked()
 }

@@ -7,138 +7,146 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap"
 )
 
-// A lease is one admission's entry in the sets of its fleet, its host and any group.
+// A lease is one slot's entry in the sorted sets of its level, its host and any group.
 type lease struct {
 	id         string
 	level      int
 	key, group string
 
-	aside   bool // it is not in the fleet's set
-	sent    bool // in some call, so the server may have it
+	aside   bool // Its task is set aside, so it does not belong in its level's set.
+	sent    bool // It has been in a call, so the server may have it.
 	endedAt time.Time
 }
 
-// places returns the lease's key's, and then any group's.
-func (l *lease) places() []place {
-	all := []place{{l.level, hostmap.Target{Name: l.key}}, {l.level, hostmap.Target{Name: l.group, IsGroup: true}}}
+// lanes returns the lane of the lease's host, and then that of its group if it has one.
+func (l *lease) lanes() []lane {
+	all := []lane{{l.level, hostmap.Target{Name: l.key}}, {l.level, hostmap.Target{Name: l.group, IsGroup: true}}}
 	if l.group == "" {
 		return all[:1]
 	}
 	return all
 }
 
-// leases is what the server should and should not have of this process.
-type leases struct {
-	held    map[string]*lease
-	onLevel map[int]int // these count held
-	onPlace map[place]int
+// A leaseTable records which of this process's leases the server should and should not have, and
+// what must be sent to make that so.
+type leaseTable struct {
+	held        map[string]*lease // by id
+	heldOnLevel map[int]int       // leaves out the leases that are set aside
+	heldOnLane  map[lane]int
 
-	// A release can be lost after it has succeeded, if a replica takes over that had
-	// not seen it. Only the lease's id shows in the fleet's set, so ended leases are
-	// remembered for a while, for the names of their hosts.
-	ended      map[string]*lease
-	endedOrder []*lease
-	levels     map[int]bool // of all those
+	// A release can be lost after it has succeeded, if a replica that had not seen it takes over.
+	// An audit then finds the lease in its level's set, which gives only its id. So ended leases
+	// are remembered for a while, to know which other sets they must be removed from.
+	ended       map[string]*lease // by id
+	endedQueue  []*lease          // the same leases, oldest first
+	endedLevels map[int]bool      // the levels to audit
 
-	unreleased []*lease // ended, and not known to be gone
-	moved      []*lease // held, and set aside or put back since the last call
-	unrenewed  []*lease // what is left of a round of renewals
+	toRelease []*lease // ended, and possibly still on the server
+	toMove    []*lease // set aside or put back, which the server does not know yet
+	toRenew   []*lease // what is left of a round of renewals
 }
 
-func newLeases() leases {
-	return leases{held: map[string]*lease{}, onLevel: map[int]int{}, onPlace: map[place]int{}}
+func newLeaseTable() leaseTable {
+	return leaseTable{held: map[string]*lease{}, heldOnLevel: map[int]int{}, heldOnLane: map[lane]int{}}
 }
 
-func (s *leases) hold(l *lease) {
-	s.held[l.id] = l
-	s.onLevel[l.level]++
-	for _, p := range l.places() {
-		s.onPlace[p]++
+func (t *leaseTable) hold(l *lease) {
+	t.held[l.id] = l
+	t.heldOnLevel[l.level]++
+	for _, ln := range l.lanes() {
+		t.heldOnLane[ln]++
 	}
 }
 
-// end also takes a lease that was never held, but that the server may have granted.
-func (s *leases) end(l *lease, now time.Time) {
-	if s.held[l.id] != nil {
-		delete(s.held, l.id)
+// end stops holding a lease, and queues its release if the server may have it. The lease need not
+// be held: the server may have granted it in a reply that was lost.
+func (t *leaseTable) end(l *lease, now time.Time) {
+	if t.held[l.id] != nil {
+		delete(t.held, l.id)
 		if !l.aside {
-			s.onLevel[l.level]--
+			t.heldOnLevel[l.level]--
 		}
-		for _, p := range l.places() {
-			s.onPlace[p]--
-			if s.onPlace[p] == 0 {
-				delete(s.onPlace, p)
+		for _, ln := range l.lanes() {
+			t.heldOnLane[ln]--
+			if t.heldOnLane[ln] == 0 {
+				delete(t.heldOnLane, ln)
 			}
 		}
 	}
 	if !l.sent {
 		return
 	}
-	if s.ended == nil {
-		s.ended, s.levels = map[string]*lease{}, map[int]bool{}
+	if t.ended == nil {
+		t.ended, t.endedLevels = map[string]*lease{}, map[int]bool{}
 	}
 	l.endedAt = now
-	s.ended[l.id], s.levels[l.level] = l, true
-	s.endedOrder, s.unreleased = append(s.endedOrder, l), append(s.unreleased, l)
+	t.ended[l.id] = l
+	t.endedLevels[l.level] = true
+	t.endedQueue = append(t.endedQueue, l)
+	t.toRelease = append(t.toRelease, l)
 }
 
-// setAside takes a held lease out of its fleet's set, or puts it back.
-func (s *leases) setAside(l *lease, aside bool) {
-	if s.held[l.id] == nil || l.aside == aside {
+// setAside queues a held lease to be taken out of its level's set, or to be put back.
+func (t *leaseTable) setAside(l *lease, aside bool) {
+	if t.held[l.id] == nil || l.aside == aside {
 		return
 	}
-	l.aside, s.moved = aside, append(s.moved, l)
+	l.aside = aside
+	t.toMove = append(t.toMove, l)
 	if aside {
-		s.onLevel[l.level]--
+		t.heldOnLevel[l.level]--
 	} else {
-		s.onLevel[l.level]++
+		t.heldOnLevel[l.level]++
 	}
 }
 
-// audit takes the ids that the server has, and releases the ended ones again.
-func (s *leases) audit(listed []string) {
+// audit goes through the ids that the server listed in its levels' sets. It queues the removal of
+// each lease that should not be there, because it has ended or is set aside.
+func (t *leaseTable) audit(listed []string) {
 	for _, id := range listed {
-		if s.ended[id] != nil {
-			s.unreleased = append(s.unreleased, s.ended[id])
+		if t.ended[id] != nil {
+			t.toRelease = append(t.toRelease, t.ended[id])
 		}
-		if s.held[id] != nil && s.held[id].aside {
-			s.moved = append(s.moved, s.held[id])
+		if t.held[id] != nil && t.held[id].aside {
+			t.toMove = append(t.toMove, t.held[id])
 		}
 	}
 }
 
-// lacking reports whether the server, which listed these levels, has lost a held lease.
+// anyMissing reports whether the server's list for these levels lacks a lease that should be in it.
 //
-// A lease is held only after the call that granted it, and calls do not overlap, so
-// the list is never too old for it. One that failed open is rightly found lacking.
-func (s *leases) lacking(levels []int, listed []string) bool {
+// A lease is held only after the call that granted it, and calls do not overlap, so the list is
+// never older than the grant. A lease that was granted by failing open is rightly found missing.
+func (t *leaseTable) anyMissing(levels []int, listed []string) bool {
 	missing := 0
-	for _, l := range s.held {
+	for _, l := range t.held {
 		if !l.aside && slices.Contains(levels, l.level) {
 			missing++
 		}
 	}
 	for _, id := range listed {
-		if s.held[id] != nil && !s.held[id].aside {
+		if t.held[id] != nil && !t.held[id].aside {
 			missing--
 		}
 	}
 	return missing > 0
 }
 
-// forget drops the leases that ended before a time.
-func (s *leases) forget(before time.Time) {
-	for len(s.endedOrder) > 0 && s.endedOrder[0].endedAt.Before(before) {
-		delete(s.ended, s.endedOrder[0].id)
-		s.endedOrder[0], s.endedOrder = nil, s.endedOrder[1:]
+// forgetEnded stops auditing the leases that ended before a time.
+func (t *leaseTable) forgetEnded(before time.Time) {
+	for len(t.endedQueue) > 0 && t.endedQueue[0].endedAt.Before(before) {
+		delete(t.ended, t.endedQueue[0].id)
+		t.endedQueue[0] = nil
+		t.endedQueue = t.endedQueue[1:]
 	}
-	if len(s.endedOrder) == 0 {
-		s.ended, s.endedOrder, s.levels = nil, nil, nil
+	if len(t.endedQueue) == 0 { // An empty map would keep its memory.
+		t.ended, t.endedQueue, t.endedLevels = nil, nil, nil
 	}
 }
 
-// expire is forget for leases that the server has dropped by itself.
-func (s *leases) expire(before time.Time) {
-	s.forget(before)
-	s.unreleased = slices.DeleteFunc(s.unreleased, func(l *lease) bool { return l.endedAt.Before(before) })
+// dropExpired is forgetEnded for leases that are left to expire on the server. It also drops
+// their unsent releases.
+func (t *leaseTable) dropExpired(before time.Time) {
+	t.forgetEnded(before)
+	t.toRelease = slices.DeleteFunc(t.toRelease, func(l *lease) bool { return l.endedAt.Before(before) })
 }

@@ -7,23 +7,25 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap"
 )
 
-// An order is what is still to be sent of a target's Resume and Pause calls.
-type order struct {
-	resume bool // comes first
+// A pauseUpdate is the combined effect of the Pause and Resume calls for one target that are
+// still to be sent.
+type pauseUpdate struct {
+	resume bool // The server ends the current pause before it applies the new one.
 	pause  time.Duration
-	at     time.Time // which pause counts from
+	at     time.Time // when the last of the calls was made; pause counts from then
 }
 
-func (o order) left(now time.Time) time.Duration { return max(o.pause-now.Sub(o.at), 0) }
+func (u pauseUpdate) remaining(now time.Time) time.Duration { return max(u.pause-now.Sub(u.at), 0) }
 
-func (o order) lastsUntil(t time.Time) bool { return o.pause > 0 && o.pause >= t.Sub(o.at) }
+// lastsUntil reports whether u has a pause that ends no sooner than t.
+func (u pauseUpdate) lastsUntil(t time.Time) bool { return u.pause > 0 && u.pause >= t.Sub(u.at) }
 
-// then returns the effect of o followed by later.
-func (o order) then(later order) order {
-	if !later.resume && o.pause > 0 {
-		later.pause = max(later.pause, o.left(later.at))
+// followedBy returns one update with the effect of u and then later.
+func (u pauseUpdate) followedBy(later pauseUpdate) pauseUpdate {
+	if !later.resume && u.pause > 0 {
+		later.pause = max(later.pause, u.remaining(later.at))
 	}
-	later.resume = later.resume || o.resume
+	later.resume = later.resume || u.resume
 	return later
 }
 
@@ -35,7 +37,7 @@ func (o order) then(later order) order {
 // is longer.
 func (c *Coordinator) Pause(t hostmap.Target, d time.Duration) {
 	if d > 0 {
-		c.send(t, order{pause: d})
+		c.sendPauseUpdate(t, pauseUpdate{pause: d})
 	}
 }
 
@@ -43,93 +45,30 @@ func (c *Coordinator) Pause(t hostmap.Target, d time.Duration) {
 // call: use [hostmap.Limiter.Resume] or [hostmap.Limiter.ResumeGroup]. It waits for the
 // server as Pause does.
 func (c *Coordinator) Resume(t hostmap.Target) {
-	c.send(t, order{resume: true})
-	c.tellResumed([]hostmap.Target{t}) // other limiters may share this coordinator
+	c.sendPauseUpdate(t, pauseUpdate{resume: true})
+	c.notifyResumed([]hostmap.Target{t}) // Other limiters may share this coordinator.
 }
 
-func (c *Coordinator) send(t hostmap.Target, o order) {
-	if len(t.Name) > maxNameLength { // no process can get a lease for it
+// sendPauseUpdate queues an update, and waits until it has been sent or an outage prevents that.
+func (c *Coordinator) sendPauseUpdate(t hostmap.Target, update pauseUpdate) {
+	if len(t.Name) > maxNameLength { // No process can get a lease for it anyway.
 		return
 	}
 	c.mu.Lock()
-	if o.resume {
-		delete(c.resumes.pauses, resumedName(t))
+	if update.resume {
+		delete(c.watcher.pauses, resumedName(t))
 	}
-	o.at = time.Now()
-	c.resumes.watch(t, o.at, o.pause, true)
-	c.notedAt = o.at
-	c.orders[t] = c.orders[t].then(o)
+	update.at = time.Now()
+	c.watcher.watch(t, update.at, update.pause, true)
+	c.changedAt = update.at
+	c.pauseUpdates[t] = c.pauseUpdates[t].followedBy(update)
 	c.mu.Unlock()
-	c.await(new(job))
+	c.submit(new(operation))
 }
 
-// resumes is how limiters hear that another process has ended a pause. Their own
-// copy of it, or their wait before they ask again, could last for hours.
-type resumes struct {
-	pauses map[string]watched // those that this process knows of, by resumedName
-	seen   string             // the server's time at the last reply
-}
-
-type watched struct {
-	target hostmap.Target
-	until  time.Time
-	own    bool // this process has set it, and not just heard of it
-}
-
-// watch takes a pause that lasts for d from now. A short one ends before a check would come.
-func (r *resumes) watch(t hostmap.Target, now time.Time, d time.Duration, own bool) {
-	if d <= checkEvery {
-		return
-	}
-	if r.pauses == nil {
-		r.pauses = map[string]watched{}
-	}
-	until := now.Add(min(d, longest))
-	known := r.pauses[resumedName(t)]
-	if known.until.After(until) {
-		until = known.until
-	}
-	r.pauses[resumedName(t)] = watched{t, until, own || known.own}
-}
-
-// forgetOthers returns the pauses that this process has only heard of, and stops watching
-// them. It is for the end of an outage, which may have hidden a Resume. A limiter that asks
-// again hears of those that still hold.
-func (r *resumes) forgetOthers() (forgotten []hostmap.Target) {
-	for name, w := range r.pauses {
-		if !w.own {
-			delete(r.pauses, name)
-			forgotten = append(forgotten, w.target)
-		}
-	}
-	return forgotten
-}
-
-func (r *resumes) watching() bool { return len(r.pauses) > 0 }
-
-// hear takes what a call found resumed, and returns those whose pauses this process must
-// forget. The orders that the call sent, and those still unsent, come after every such
-// Resume. So a pause stays if one of them lasts as long. The server holds to a shorter one.
-func (r *resumes) hear(resumed []string, sent, unsent map[hostmap.Target]order) (ended []hostmap.Target) {
-	for _, name := range resumed {
-		w, known := r.pauses[name]
-		if known && !sent[w.target].lastsUntil(w.until) && !unsent[w.target].lastsUntil(w.until) {
-			delete(r.pauses, name)
-			ended = append(ended, w.target)
-		}
-	}
-	return ended
-}
-
-// expire drops the pauses that have ended, and all of them if no limiter is left to tell.
-func (r *resumes) expire(now time.Time, inUse bool) {
-	maps.DeleteFunc(r.pauses, func(_ string, w watched) bool { return w.until.Before(now) })
-	if !inUse || len(r.pauses) == 0 {
-		r.pauses = nil
-	}
-}
-
-func (c *Coordinator) tellResumed(targets []hostmap.Target) {
+// notifyResumed tells every limiter that the targets' pauses have ended. It calls them without
+// the lock.
+func (c *Coordinator) notifyResumed(targets []hostmap.Target) {
 	c.mu.Lock()
 	members := c.liveMembersLocked()
 	c.mu.Unlock()
@@ -137,5 +76,76 @@ func (c *Coordinator) tellResumed(targets []hostmap.Target) {
 		for _, t := range targets {
 			m.Resumed(t)
 		}
+	}
+}
+
+// A resumeWatcher finds out when another process has ended a pause. A limiter keeps its own copy
+// of each pause that it knows of, and could otherwise wait for hours before it asked again. So
+// while any pause is watched, the coordinator polls the server's set of recent resumes.
+type resumeWatcher struct {
+	pauses     map[string]watchedPause // by resumedName
+	serverTime string                  // the server's time in the last reply, where the next poll starts
+}
+
+type watchedPause struct {
+	target hostmap.Target
+	until  time.Time
+	own    bool // This process set the pause, and did not only learn of it from a denial.
+}
+
+func (w *resumeWatcher) active() bool { return len(w.pauses) > 0 }
+
+// watch records a pause that lasts for d from now. It ignores one so short that it would end
+// before the next check.
+func (w *resumeWatcher) watch(t hostmap.Target, now time.Time, d time.Duration, own bool) {
+	if d <= checkInterval {
+		return
+	}
+	if w.pauses == nil {
+		w.pauses = map[string]watchedPause{}
+	}
+	until := now.Add(min(d, maxDuration))
+	known := w.pauses[resumedName(t)]
+	if known.until.After(until) {
+		until = known.until
+	}
+	w.pauses[resumedName(t)] = watchedPause{t, until, own || known.own}
+}
+
+// applyResumes stops watching the pauses that a call found resumed, and returns their targets.
+//
+// A resume can race with a pause of this process's own. The updates that the call sent, and those
+// still unsent, reach the server after every resume that the call found. So a watched pause stays
+// if one of those updates lasts as long. If the update is shorter, the watched pause is dropped,
+// and the server still enforces the shorter one.
+func (w *resumeWatcher) applyResumes(names []string, sent, unsent map[hostmap.Target]pauseUpdate) (ended []hostmap.Target) {
+	for _, name := range names {
+		p, known := w.pauses[name]
+		if known && !sent[p.target].lastsUntil(p.until) && !unsent[p.target].lastsUntil(p.until) {
+			delete(w.pauses, name)
+			ended = append(ended, p.target)
+		}
+	}
+	return ended
+}
+
+// dropForeign stops watching the pauses that only other processes set, and returns their targets.
+// It is for the end of an outage, during which a resume may have been missed. A limiter that asks
+// again learns of the pauses that are still in force.
+func (w *resumeWatcher) dropForeign() (dropped []hostmap.Target) {
+	for name, p := range w.pauses {
+		if !p.own {
+			delete(w.pauses, name)
+			dropped = append(dropped, p.target)
+		}
+	}
+	return dropped
+}
+
+// expire drops the pauses that have ended, and all of them if no limiter is left to notify.
+func (w *resumeWatcher) expire(now time.Time, hasMembers bool) {
+	maps.DeleteFunc(w.pauses, func(_ string, p watchedPause) bool { return p.until.Before(now) })
+	if !hasMembers || len(w.pauses) == 0 {
+		w.pauses = nil
 	}
 }

@@ -5,7 +5,7 @@
 //	fleet := redislimit.New(redisClient, redislimit.Options{})
 //	limiter := hostmap.NewLimiter(hostmap.Config{Global: 100, PerHost: 4, Coordinator: fleet})
 //
-// The limiter's caps then hold for all the processes together. Before work starts,
+// The limiter's caps then apply to all the processes together. Before work starts,
 // it takes a lease on the server. The lease is renewed while the work runs, and
 // expires if the process dies.
 //
@@ -31,7 +31,7 @@ import (
 	"github.com/hostlimit/hostlimit/hostmap"
 )
 
-// Options holds the settings of a [Coordinator]. Give every process of a fleet the
+// Options contains the settings of a [Coordinator]. Give every process of a fleet the
 // same ones.
 type Options struct {
 	// Name identifies the fleet: processes that use the same name share the caps.
@@ -78,7 +78,7 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
-// levelLimit returns the fleet's global cap on a level, as it holds for one limiter.
+// levelLimit returns the fleet's global cap on a level, as it applies to one limiter.
 func (o Options) levelLimit(m *hostmap.Member, level int) int {
 	global := cmp.Or(max(o.Global, 0), m.Global)
 	if level == 0 {
@@ -99,28 +99,31 @@ func (o Options) hostLimit(m *hostmap.Member, r hostmap.LeaseRequest) int {
 // It needs no closing. It stops talking to the server soon after its last lease
 // and its last pause have ended.
 type Coordinator struct {
-	client  redis.UniversalClient
-	opts    Options
-	layout  layout
-	process string
-	made    atomic.Uint64 // leases, so far
-	woken   chan struct{} // tells an idle sender to look again
+	client      redis.UniversalClient
+	opts        Options
+	layout      layout
+	process     string        // this process's random id, which begins each of its leases' ids
+	lastLeaseID atomic.Uint64 // the number in the newest lease's id
+	wake        chan struct{} // tells an idle sender that a call may be due
 
 	// mu guards what follows, and is never held across the network.
 	mu      sync.Mutex
 	members []weak.Pointer[hostmap.Member] // A limiter has no Close, so it must not be kept alive from here.
-	leases  leases
-	orders  map[hostmap.Target]order
-	jobs    []*job // not yet in a call
-	resumes resumes
-	fault   fault
+	leases  leaseTable
+	watcher resumeWatcher
+	outage  outageState
 
-	sending          bool        // there is a sender
-	timer            *time.Timer // starts the next one
-	current          *call
-	trip             time.Duration // how long the last call took
-	renewAt, checkAt time.Time
-	notedAt          time.Time // of the last release or order
+	// These are not yet in a call.
+	pauseUpdates map[hostmap.Target]pauseUpdate
+	operations   []*operation
+
+	senderRunning bool
+	senderTimer   *time.Timer   // starts the next sender
+	openCall      *scriptCall   // the call whose reply is awaited, or nil
+	roundTrip     time.Duration // how long the last call that got a reply took
+	renewAt       time.Time     // when the next round of renewals is due
+	checkAt       time.Time     // when the next periodic check is due
+	changedAt     time.Time     // when a lease last ended or moved, or a pause was last updated
 }
 
 var _ hostmap.Coordinator = (*Coordinator)(nil)
@@ -135,8 +138,8 @@ func New(client redis.UniversalClient, o Options) *Coordinator {
 	o = o.withDefaults()
 	return &Coordinator{
 		client: client, opts: o, layout: newLayout(o.Name),
-		process: rand.Text()[:16], woken: make(chan struct{}, 1),
-		leases: newLeases(), orders: map[hostmap.Target]order{},
+		process: rand.Text()[:16], wake: make(chan struct{}, 1),
+		leases: newLeaseTable(), pauseUpdates: map[hostmap.Target]pauseUpdate{},
 	}
 }
 
