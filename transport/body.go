@@ -32,11 +32,11 @@ type responseBody struct {
 	callerResp http.Response
 
 	// mu guards what follows. It is never held during a call of base or of the limiter.
-	mu        sync.Mutex
-	remaining int64 // bytes of Content-Length not yet read from base; negative if unknown
-	readers   int   // calls of Read in progress
-	closed    bool
-	baseEnded bool // base has returned EOF or an error, or finish has run
+	mu            sync.Mutex
+	baseRemaining int64 // bytes of Content-Length not yet read from base; negative if unknown
+	readers       int   // calls of Read in progress
+	closed        bool
+	baseEnded     bool // base has returned EOF or an error, or finish has run
 	readAhead
 }
 
@@ -80,7 +80,7 @@ func (b *responseBody) read(p []byte) (int, error) {
 
 	n, err = b.base.Read(p)
 	b.mu.Lock()
-	complete := b.countLocked(n, err)
+	complete := b.noteBaseReadLocked(n, err)
 	b.mu.Unlock()
 	err = b.noteError(err)
 	// The last byte frees the slot, but does not end the call. The context must stay alive,
@@ -99,15 +99,15 @@ func (b *responseBody) endRead() {
 	b.armReadAheadLocked()
 }
 
-// countLocked records the result of a read from base, and reports whether that read brought
+// noteBaseReadLocked records the result of a read from base, and reports whether that read brought
 // the last byte of Content-Length.
-func (b *responseBody) countLocked(n int, err error) (complete bool) {
+func (b *responseBody) noteBaseReadLocked(n int, err error) (complete bool) {
 	b.baseEnded = b.baseEnded || err != nil
-	if b.remaining <= 0 {
+	if b.baseRemaining <= 0 {
 		return false
 	}
-	b.remaining = max(b.remaining-int64(n), 0)
-	return b.remaining == 0
+	b.baseRemaining = max(b.baseRemaining-int64(n), 0)
+	return b.baseRemaining == 0
 }
 
 func (b *responseBody) copyTrailers() {

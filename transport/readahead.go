@@ -59,9 +59,9 @@ func (b *responseBody) armReadAhead() {
 // armReadAheadLocked restarts the timer, unless reading ahead would gain nothing.
 func (b *responseBody) armReadAheadLocked() {
 	switch {
-	case b.closed || b.baseEnded || b.remaining > maxAhead:
+	case b.closed || b.baseEnded || b.baseRemaining > maxAhead:
 		// There is nothing to read, or too much to fit.
-	case b.remaining != 0 && b.call.slotFreed.Load():
+	case b.baseRemaining != 0 && b.call.slotFreed.Load():
 		// The slot was freed early, as a stream's is, so the body is left alone. But one with
 		// no bytes remaining is still read to its EOF, which ends the call.
 	case b.timer == nil:
@@ -108,7 +108,7 @@ func (b *responseBody) fill() {
 
 		b.mu.Lock()
 		b.buf = b.buf[:len(b.buf)+n]
-		complete = b.countLocked(n, nil)
+		complete = b.noteBaseReadLocked(n, nil)
 		baseHasMore := readErr == nil && n > 0 && !complete
 		callerAway := b.readers == 0 && !b.stopped
 		more = baseHasMore && callerAway && b.unreadLocked() < maxAhead
@@ -172,7 +172,7 @@ func (b *responseBody) spaceLocked() []byte {
 
 // takeLocked serves a Read from buf, and first waits for a running fill if buf is empty. If
 // ready is false, there was nothing to serve, and the Read must go to base. That never
-// happens with a live base that may hang, which is read only by fills.
+// happens with a base that may hang: until it has ended, only fills read it.
 func (b *responseBody) takeLocked(p []byte) (n int, ready bool, err error) {
 	if b.unreadLocked() == 0 && b.baseMayHang {
 		b.startFillingLocked()

@@ -36,9 +36,9 @@ func (t *Transport) watchResponse(c *call, resp *http.Response, upload *upload) 
 	b := &c.body
 	// net/http does not watch the context after a 101, or while an HTTP/2 upload is stuck.
 	b.baseMayHang = switched || (resp.ProtoMajor == 2 && upload != nil && upload.writing.Load())
-	b.drains, b.remaining = drains(resp), resp.ContentLength
+	b.drains, b.baseRemaining = drains(resp), resp.ContentLength
 	if empty {
-		b.remaining = 0
+		b.baseRemaining = 0
 	}
 	c.activity.HandOver()
 	c.activity.NoteProgress(-1, 0) // This ends the wait for the server that start began.

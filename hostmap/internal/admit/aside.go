@@ -31,7 +31,8 @@ const (
 // a later try could succeed where this one did not.
 func (l *Limiter) trySetAsideLocked(c *caller) (tryAgain bool) {
 	ln, task := c.ticket.Lane(), c.from.task
-	if ln == nil || !task.heldLocked() || l.cfg.Sched.MaxTasks > 0 {
+	hardCap := l.cfg.Sched.MaxTasks > 0 // MaxTasks counts every task, even one that waits.
+	if ln == nil || !task.heldLocked() || hardCap {
 		return false
 	}
 	if ln.Key() != task.Key() {
@@ -41,7 +42,8 @@ func (l *Limiter) trySetAsideLocked(c *caller) (tryAgain bool) {
 		if !c.from.request.Redirected || c.from.ownTimeLimit {
 			return false
 		}
-		if l.cfg.MaxWaiting > 0 && ln.Waiting+l.sched.LevelLimit(1) > l.cfg.MaxWaiting {
+		taskCap := l.sched.LevelLimit(1)
+		if l.cfg.MaxWaiting > 0 && ln.Waiting+taskCap > l.cfg.MaxWaiting {
 			return true
 		}
 	}

@@ -126,7 +126,8 @@ func (l *Limiter) applyReplies(b *fleet.Batch, replies []Reply, unsent []func())
 	l.catchUpLocked()
 	for i, reply := range replies {
 		if reply.Lease == nil {
-			if l.fleet.Deny(b, i, reply.Denial) && reply.Refuse != nil {
+			tried := l.fleet.Deny(b, i, reply.Denial)
+			if tried && reply.Refuse != nil {
 				refused = append(refused, i)
 			}
 			continue
@@ -141,14 +142,14 @@ func (l *Limiter) applyReplies(b *fleet.Batch, replies []Reply, unsent []func())
 		}
 	}
 	l.updates.calls = append(l.updates.calls, unsent...)
-	overdue := l.fleet.End(b)
+	longOutages := l.fleet.End(b)
 	l.dispatchAndUnlock(nil)
 
 	l.act(d, nil)
 	for _, i := range refused {
 		l.refuseLane(b.Requests[i], replies[i].Refuse)
 	}
-	for level, denial := range overdue {
+	for level, denial := range longOutages {
 		l.refuseOverdue(level, denial)
 	}
 }

@@ -151,7 +151,7 @@ func (f *Fleet) End(b *Batch) (overdue map[int]Denial) {
 			lv.batchSize = max(2*bl.granted, minBatchSize)
 		}
 		if bl.granted > 0 {
-			lv.full = lv.parking.inForce()
+			lv.denied = lv.parking.inForce()
 			f.outage = outage{}
 		}
 		sharers := 0

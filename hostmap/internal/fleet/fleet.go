@@ -43,7 +43,7 @@ type level struct {
 	freed          uint64                   // slots freed so far
 	freedAtBatch   uint64                   // the value of freed when the last batch was made
 	throttledUntil policy.Time              // no newly denied lane is retried before this; see retryAt
-	full           bool                     // the last reply was a denial for the whole level
+	denied         bool                     // the last reply was a denial for the whole level
 	parking        parking                  // in force while the whole level is parked
 	alarms         heap.Deadlines[*parking] // the parkings in force: the level's and its lanes'
 }
@@ -85,9 +85,9 @@ type attempt struct {
 	Request
 	lane *sched.Lane
 
-	at       policy.Time // when the batch was made
-	freed    uint64      // the level's count of freed slots at that time
-	outdated bool        // since then the lane has freed a slot, or Changed was called for it
+	madeAt     policy.Time // when the batch was made
+	levelFreed uint64      // the level's count of freed slots at that time
+	outdated   bool        // since then the lane has freed a slot, or Changed was called for it
 
 	denial *Denial // nil unless one of its requests was denied
 }
@@ -95,7 +95,7 @@ type attempt struct {
 // beginAttempt opens an attempt for a lane, and suspends the lane until the batch ends.
 func (f *Fleet) beginAttempt(l *sched.Lane) *attempt {
 	lv := f.levels[l.Level()]
-	a := &attempt{Request: Request{Key: l.Key(), Level: l.Level()}, lane: l, at: f.sched.Now(), freed: lv.freed}
+	a := &attempt{Request: Request{Key: l.Key(), Level: l.Level()}, lane: l, madeAt: f.sched.Now(), levelFreed: lv.freed}
 	h, gl := l.Policy(), l.Group()
 	if h != nil {
 		a.Limit, a.Interval = h.Rule().Limit, h.Interval()
@@ -115,7 +115,7 @@ func (f *Fleet) beginAttempt(l *sched.Lane) *attempt {
 // Full reports whether the last reply for the lane's key, group or level was a denial.
 // Until there is one, work that waits only for a reply does not count as a queue.
 func (f *Fleet) Full(l *sched.Lane) bool {
-	return f.HostBlocked(l) || f.level(l.Level()).full
+	return f.HostBlocked(l) || f.level(l.Level()).denied
 }
 
 // HostBlocked reports whether the last reply for the lane's key or group was a denial.
@@ -126,7 +126,7 @@ func (f *Fleet) HostBlocked(l *sched.Lane) bool {
 // Blocks reports whether the last reply for a cap was a denial.
 func (f *Fleet) Blocks(c sched.Cap) bool {
 	if c.Lane == nil {
-		return f.level(c.Level).full
+		return f.level(c.Level).denied
 	}
 	return f.parked[c.Lane] != nil
 }

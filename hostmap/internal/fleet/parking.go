@@ -64,15 +64,15 @@ func (f *Fleet) applyDenial(a *attempt, sharers int) (outageTooLong bool) {
 			f.clearDenial(a.lane)
 		}
 	}
-	return d.Refuse == nil && f.outage.note(a.at, f.sched.Now(), d)
+	return d.Refuse == nil && f.outage.note(a.madeAt, f.sched.Now(), d)
 }
 
 // parkLevel handles a denial that covers the whole level. A slot that was freed during the
 // round trip outdates a denial for lack of room, but not one for an outage.
 func (f *Fleet) parkLevel(a *attempt, d Denial) {
 	lv := f.levels[a.Level]
-	lv.full = f.sched.LevelWaiting(a.Level) > 0
-	if lv.full && (d.Err != nil || lv.freed == a.freed) {
+	lv.denied = f.sched.LevelWaiting(a.Level) > 0
+	if lv.denied && (d.Err != nil || lv.freed == a.levelFreed) {
 		f.setAlarm(&lv.parking, policy.After(f.sched.Now(), d.RetryIn))
 	} else {
 		lv.alarms.Remove(&lv.parking.alarm)
@@ -93,7 +93,7 @@ func (f *Fleet) parkLevel(a *attempt, d Denial) {
 func (f *Fleet) retryAt(a *attempt, retryIn time.Duration, sharers int) policy.Time {
 	lv, now := f.levels[a.Level], f.sched.Now()
 	if sharers > 0 {
-		lv.throttledUntil = policy.After(max(lv.throttledUntil, a.at), 2*(now-a.at)/time.Duration(sharers))
+		lv.throttledUntil = policy.After(max(lv.throttledUntil, a.madeAt), 2*(now-a.madeAt)/time.Duration(sharers))
 	}
 	return max(policy.After(now, retryIn), lv.throttledUntil)
 }
@@ -169,7 +169,7 @@ func (f *Fleet) unpark(l *sched.Lane) {
 }
 
 func (f *Fleet) unparkLevel(lv *level) {
-	lv.full = false
+	lv.denied = false
 	f.endParking(&lv.parking)
 }
 

@@ -2,13 +2,14 @@ package learn
 
 // A noiseFilter tells the errors that a host has at any load from those that our load
 // causes, and keeps the first kind from the search. It treats rejections and failures
-// alike, and counts errors in a row as one run.
+// alike. Each error begins a run, unless it directly follows one that was let through.
 //
 // It finds the noise by experiment. If load were the cause, errors would end once the
 // search had come down to what the host was serving. So when the search has fallen well
-// below that, the filter switches it to a paced setting, in case bunched starts are the
-// cause. When it has fallen as far again, the errors are noise. The search then goes back
-// to where it began, and the rate of errors in that last stage is the estimate of the noise.
+// below that, the filter switches it from a cap to a gap between starts (a paced setting),
+// in case bunched starts are the cause. When it has fallen as far again, the errors are
+// noise. The search then goes back to where it began, and the rate of errors in that last
+// phase is the estimate of the noise.
 //
 // From then on the filter works like a leaky bucket. Each run adds one to it, each success
 // drains a little, and only the runs that overflow it reach the search.
@@ -93,7 +94,8 @@ func (f *noiseFilter) absorb() bool {
 	}
 	f.tally.runs++
 	f.excess++
-	if f.odds >= minOdds && f.excess <= maxExcess*(1+3*f.odds) {
+	capacity := maxExcess * (1 + 3*f.odds) // A noisier host has larger chance clusters.
+	if f.odds >= minOdds && f.excess <= capacity {
 		return true
 	}
 	f.excess, f.inRun = 0, true

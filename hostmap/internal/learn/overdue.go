@@ -37,22 +37,22 @@ const (
 	minCooldown, maxCooldown = successesPerSlot, 32 * successesPerSlot
 )
 
-// pending reports whether more watched requests are open than half of the slots that
+// awaitsAnswers reports whether more watched requests are open than half of the slots that
 // the rise added.
-func (c *overdueCheck) pending() bool {
+func (c *overdueCheck) awaitsAnswers() bool {
 	return c.unanswered > 0 && 2*c.unanswered > c.loadAfter-c.loadBefore
 }
 
 // freezes reports whether a cap of limit must stay as it is for now.
 func (c *overdueCheck) freezes(limit int) bool {
-	return c.pending() || c.cooldownLeft > 0 && limit >= c.safeLoad
+	return c.awaitsAnswers() || c.cooldownLeft > 0 && limit >= c.safeLoad
 }
 
 // started records a start under a cap of limit, and reports whether the request is
 // watched. A new watch begins only if the host's latency is predictable.
 func (c *overdueCheck) started(r Request, limit int, usualLatency time.Duration, predictable bool) (watched bool) {
 	c.loadAfter = min(c.loadAfter, limit)
-	lastWatchOver := r.Start > c.watchUntil && !c.pending()
+	lastWatchOver := r.Start > c.watchUntil && !c.awaitsAnswers()
 	if predictable && r.Load > c.loadAfter && lastWatchOver {
 		c.watchFrom, c.watchUntil = r.Start, r.Start+usualLatency/watchDivisor
 		c.unanswered, c.loadBefore = 0, c.loadAfter
@@ -77,7 +77,7 @@ func (c *overdueCheck) ended(r Request) {
 // just become overdue.
 func (c *overdueCheck) succeeded(now, usualLatency time.Duration) bool {
 	c.cooldownLeft = max(c.cooldownLeft-1, 0)
-	if !c.pending() || now-c.watchFrom <= overdueFactor*usualLatency {
+	if !c.awaitsAnswers() || now-c.watchFrom <= overdueFactor*usualLatency {
 		return false
 	}
 	if float64(c.loadBefore) > stepRatio*float64(c.safeLoad) {

@@ -64,7 +64,7 @@ type SlotRecord struct {
 	// Failed is set by the caller if the response broke off after its feedback was given.
 	Failed bool
 
-	// Host.Start sets these. They stay zero if the host had no Host at the time.
+	// Host.Start sets these. They stay zero if the host was plain at the time.
 	seq   uint32 // the slot's number among the host's starts
 	start Time
 	load  int // how many ran on its lane then, itself included

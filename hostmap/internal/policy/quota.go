@@ -77,7 +77,7 @@ const (
 	maxReserveShare = 0.25
 )
 
-// tokensAt returns how many tokens are left at now, not counting what is unpaid.
+// tokensAt returns how many tokens are left at now, before what is unpaid is deducted.
 func (q *quota) tokensAt(now Time) float64 {
 	if q.rate == 0 && now >= q.resetAt {
 		return q.size
@@ -259,7 +259,7 @@ func (q *quota) adopt(now Time, r quotaReport, cost float64) {
 func (q *quota) noteEnd(now Time, lane LaneState, slot *SlotRecord, reported bool, cost float64) {
 	q.running = lane.Running
 	left := max(q.tokensAt(now)-cost, 0)
-	hadRoom := q.stated >= min(ampleShare*q.size, lastFew*cost)
+	hadRoom := q.stated >= min(ampleShare*q.size, maxProbes*cost)
 	switch {
 	case reported:
 		q.answered--

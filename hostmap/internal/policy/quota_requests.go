@@ -11,7 +11,7 @@ import "time"
 // whether tokens have come back.
 type requestQuota struct {
 	quota
-	probeSpan time.Duration // the gaps add up to about a third of this; zero for no probes
+	probeSpan time.Duration // about three times the sum of the gaps: longProbeSpan, a second, or zero for no probes
 	roundTrip time.Duration // how long the request of the report in force took
 	lastStart Time          // of a request
 
@@ -20,9 +20,9 @@ type requestQuota struct {
 }
 
 const (
-	// At most lastFew requests of a quota are probes. More would find a faster bucket without
+	// At most maxProbes requests of a quota are probes. More would find a faster bucket without
 	// a stall, but slow more of the requests of a true window.
-	lastFew = 8
+	maxProbes = 8
 
 	// longProbeSpan trades how slow a bucket can be found against how long work that needs the
 	// last of a true window is delayed. That is worth it only if the reset is longReset away.
@@ -37,9 +37,9 @@ func (q *requestQuota) unpaid() float64 { return float64(q.running - q.answered)
 
 func (q *requestQuota) restrict(_ *Host, now Time, lane LaneState, v Verdict) Verdict {
 	if q.probeSpan > 0 && now < min(q.resetAt, q.expires) {
-		probes := float64(lastFew)
+		probes := float64(maxProbes)
 		if q.probeSpan == longProbeSpan { // Long gaps must not slow a quota that has an ample share left.
-			probes = min(max(ampleShare*q.size-1, 1), lastFew)
+			probes = min(max(ampleShare*q.size-1, 1), maxProbes)
 		}
 		left := q.tokens - q.unpaid()
 		v.Starts = min(v.Starts, int(min(max(left-probes, 1), 1<<30)))
@@ -78,7 +78,7 @@ func (q *requestQuota) reported(h *Host, now Time, answer Report, slot *SlotReco
 	}
 	q.probeSpan, q.steadyReports = 0, 0
 	q.lastStart = max(q.lastStart, slot.start)
-	if slot.seq != 0 { // Otherwise its start was not timed.
+	if slot.seq != 0 { // Otherwise it started while the host was plain, and was not timed.
 		q.roundTrip = now - slot.start
 	}
 	switch {

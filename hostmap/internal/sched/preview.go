@@ -22,9 +22,9 @@ type PlannedStart struct {
 func (s *Scheduler) Preview(level, n int) (starts []PlannedStart, more bool) {
 	// A taken records a ticket as it was before one of its items was taken.
 	type taken struct {
-		ticket     *Ticket
-		item, more int
-		rank       heap.Rank
+		ticket          *Ticket
+		item, following int
+		rank            heap.Rank
 	}
 	var undo []taken
 	lv := s.levels[level]
@@ -43,7 +43,7 @@ func (s *Scheduler) Preview(level, n int) (starts []PlannedStart, more bool) {
 		return verdicts[l]
 	}
 	rerankGroup := func(l *Lane, started int) {
-		if l.host.link != nil {
+		if l.host.link != nil { // The key is in a group.
 			gl := l.groupLane()
 			v := verdict(gl)
 			v.Starts -= started
@@ -52,7 +52,8 @@ func (s *Scheduler) Preview(level, n int) (starts []PlannedStart, more bool) {
 	}
 	for len(lv.ready) > 0 && !lv.bestMayChange(s.now) && len(starts) < n {
 		l := lv.best()
-		if verdicts[l] != nil && len(starts) >= room {
+		alreadyPlanned := verdicts[l] != nil
+		if alreadyPlanned && len(starts) >= room {
 			s.rerank(l, false, nil)
 			rerankGroup(l, 0)
 			continue
@@ -61,7 +62,7 @@ func (s *Scheduler) Preview(level, n int) (starts []PlannedStart, more bool) {
 		head := l.queue[0]
 		t := head.Value
 		starts = append(starts, PlannedStart{l, cost})
-		undo = append(undo, taken{t, t.item, t.more, head.Rank})
+		undo = append(undo, taken{t, t.item, t.following, head.Rank})
 		t.take(0)
 		l.Running++
 		v.Starts--
@@ -74,7 +75,7 @@ func (s *Scheduler) Preview(level, n int) (starts []PlannedStart, more bool) {
 	for i, t := range slices.Backward(undo) {
 		l := starts[i].Lane
 		t.ticket.lane = l
-		t.ticket.item, t.ticket.more = t.item, t.more
+		t.ticket.item, t.ticket.following = t.item, t.following
 		l.queue.Set(&t.ticket.node, t.rank)
 		l.addWaiting(1)
 		l.Running--

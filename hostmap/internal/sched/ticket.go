@@ -18,22 +18,22 @@ type Ticket struct {
 	Cost  int           // of each item
 	Since time.Duration // when it arrived, by the caller's clock; unused in this package
 
-	item  int    // the index of the first item that has not started
-	more  int    // how many items follow that one
-	links *[]int // (*links)[i] is the item after i
-	lane  *Lane  // nil unless queued
-	node  heap.Node[*Ticket]
+	item      int    // the index of the first item that has not started
+	following int    // how many items follow that one
+	links     *[]int // (*links)[i] is the item after i
+	lane      *Lane  // nil unless queued
+	node      heap.Node[*Ticket]
 }
 
 // Chain makes the ticket stand for n items: first, (*links)[first], and so on.
 func (t *Ticket) Chain(first, n int, links *[]int) {
-	t.item, t.more, t.links = first, n-1, links
+	t.item, t.following, t.links = first, n-1, links
 }
 
 // Items yields the items of a ticket that was withdrawn, or never queued.
 func (t *Ticket) Items(yield func(int) bool) {
 	item := t.item
-	for left := t.more; yield(item) && left > 0; left-- {
+	for left := t.following; yield(item) && left > 0; left-- {
 		item = (*t.links)[item]
 	}
 }
@@ -55,7 +55,7 @@ func (s *Scheduler) Enqueue(l *Lane, t *Ticket, priority int, seq int64) {
 	// No other ticket of this lane lies between two of t's items, so t keeps
 	// this rank as they start.
 	l.queue.Set(&t.node, heap.Rank{Priority: priority, Seq: seq})
-	l.addWaiting(1 + t.more)
+	l.addWaiting(1 + t.following)
 	s.update(l)
 }
 
@@ -105,14 +105,14 @@ func (l *Lane) itemNear(position float64) (t *Ticket, skip int) {
 	if found.Cost <= max(t.Cost, 1) { // The host has approved only the best ticket's cost.
 		t = found
 	}
-	return t, int(position * float64(min(t.more, maxWalk)))
+	return t, int(position * float64(min(t.following, maxWalk)))
 }
 
 // take removes and returns the item that has skip others before it. The ticket leaves the
 // queue with its last item.
 func (t *Ticket) take(skip int) (item int) {
 	t.lane.addWaiting(-1)
-	if t.more == 0 {
+	if t.following == 0 {
 		t.dequeue()
 		return t.item
 	}
@@ -122,7 +122,7 @@ func (t *Ticket) take(skip int) (item int) {
 	}
 	item = *link
 	*link = (*t.links)[item]
-	t.more--
+	t.following--
 	return item
 }
 
@@ -130,7 +130,7 @@ func (t *Ticket) take(skip int) (item int) {
 func (s *Scheduler) Withdraw(t *Ticket) {
 	l := t.lane
 	t.dequeue()
-	l.addWaiting(-1 - t.more)
+	l.addWaiting(-1 - t.following)
 	s.update(l)
 }
 

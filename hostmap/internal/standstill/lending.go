@@ -15,7 +15,7 @@ import (
 // should stay exact. The difference is in the timing. In the deadlock, the second request
 // arrived after the first response was handed over to its caller. In the pool, every waiter
 // arrived before that. So an idle request lends its slot only because of, and only to, work
-// that arrived after its own hand-over.
+// that arrived after its own hand-over. Both are dated by the limiter's count of arrivals.
 //
 // There is one exception. Two goroutines at the ends of a pipe may send their requests in
 // either sequence. So a piped upload may be waiting for any request that is not piped, and
@@ -47,7 +47,7 @@ func (w Waiter) left() bool { return w.Ticket.Lane() == nil }
 
 // Queued records a waiter, which may at once become a borrower.
 func (d *Detector) Queued(w Waiter) {
-	if d.requests == 0 && w.Kind == (activity.Kind{}) {
+	if d.runningRequests == 0 && w.Kind == (activity.Kind{}) {
 		// No request is running, so no lender can be waiting for this work.
 		return
 	}

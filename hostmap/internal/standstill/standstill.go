@@ -109,10 +109,10 @@ type Detector struct {
 	fleet   Fleet            // may be nil
 	journal *journal.Journal // may be nil
 
-	slots    []*RunningSlot
-	requests int    // how many of the slots are HTTP requests
-	starts   uint64 // the last RunningSlot.number given out
-	nextScan policy.Time
+	slots           []*RunningSlot
+	runningRequests int    // how many of the slots are HTTP requests
+	starts          uint64 // the last RunningSlot.number given out
+	nextScan        policy.Time
 
 	lending
 }
@@ -132,7 +132,7 @@ func (d *Detector) Started(slot, task *RunningSlot) {
 		slot.task, slot.taskNumber = task, task.number
 	}
 	if slot.Request != nil {
-		d.requests++
+		d.runningRequests++
 	}
 }
 
@@ -140,7 +140,7 @@ func (d *Detector) Started(slot, task *RunningSlot) {
 // slot's lane is still valid.
 func (d *Detector) Finished(slot *RunningSlot) {
 	if slot.Request != nil {
-		d.requests--
+		d.runningRequests--
 		d.Reclaim(slot.Request)
 		for task := slot.runningTask(); task != nil; task = task.runningTask() {
 			task.lastRequestEnd = d.sched.Now()
@@ -164,7 +164,9 @@ func (slot *RunningSlot) runningTask() *RunningSlot {
 
 // NeedsClock reports whether the next event needs the time. Without a logger, a scan can
 // act only on HTTP requests, so other work does not pay for reading the clock.
-func (d *Detector) NeedsClock() bool { return d.requests > 0 || d.waiters != nil || d.journal != nil }
+func (d *Detector) NeedsClock() bool {
+	return d.runningRequests > 0 || d.waiters != nil || d.journal != nil
+}
 
 // NextAlarm returns when Scan must be called, or Never.
 func (d *Detector) NextAlarm() policy.Time { return d.nextScan }
@@ -188,7 +190,7 @@ func (d *Detector) ScheduleScan() {
 // so whenever requests run, since the waiter may be in another process.
 func (d *Detector) worthScanning() bool {
 	u := d.sched.Usage()
-	return u.Requests.Waiting+u.Tasks.Waiting > 0 || d.fleet != nil && d.requests > 0
+	return u.Requests.Waiting+u.Tasks.Waiting > 0 || d.fleet != nil && d.runningRequests > 0
 }
 
 // A blockedCap is a cap that blocks some waiter, with the slots that fill it, oldest

@@ -88,8 +88,8 @@ func (p *pipeline[T, R]) enqueueDue() {
 	p.setTimerLocked()
 }
 
-// takeWithdrawnLocked removes and returns the delays of the entries that were withdrawn.
-func (p *pipeline[T, R]) takeWithdrawnLocked() (taken []heap.Entry[delay[T, R]]) {
+// takeWithdrawnDelaysLocked removes and returns the delays of the entries that were withdrawn.
+func (p *pipeline[T, R]) takeWithdrawnDelaysLocked() (taken []heap.Entry[delay[T, R]]) {
 	d := &p.delays
 	for _, w := range d.waiting {
 		if w.Value.entry.isWithdrawn() {

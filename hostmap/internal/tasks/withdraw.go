@@ -38,7 +38,7 @@ func (p *pipeline[T, R]) withdrawEntries(entries []*entry[T, R], cause error) in
 	withdrawn := slices.DeleteFunc(entries, func(e *entry[T, R]) bool {
 		return e.settled || !e.state.CompareAndSwap(statePending, stateWithdrawn)
 	})
-	delayed := p.takeWithdrawnLocked()
+	delayed := p.takeWithdrawnDelaysLocked()
 	if !p.ordered {
 		sortByStart(withdrawn, delayed)
 		for _, e := range withdrawn {
@@ -63,7 +63,7 @@ func (p *pipeline[T, R]) withdrawEntries(entries []*entry[T, R], cause error) in
 func sortByStart[T, R any](entries []*entry[T, R], delayed []heap.Entry[delay[T, R]]) {
 	due := make(map[*entry[T, R]]int64, len(delayed))
 	for _, d := range delayed {
-		due[d.Value.entry] = d.Rank.Load
+		due[d.Value.entry] = d.Rank.Load // The heap of delays keeps the due time in Load.
 	}
 	slices.SortStableFunc(entries, func(a, b *entry[T, R]) int {
 		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(due[a], due[b]))

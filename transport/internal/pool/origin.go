@@ -30,17 +30,17 @@ type origin struct {
 	unusedEntry      *list.Element        // its place in pool.unused, or nil
 }
 
-// spareLocked returns how many more sockets the origin has than requests. Those are idle,
+// spareSocketsLocked returns how many more sockets the origin has than requests. Those are idle,
 // stuck in an upload, or still being dialed for a request that has ended.
-func (o *origin) spareLocked() int { return max(len(o.sockets)-o.requests, 0) }
+func (o *origin) spareSocketsLocked() int { return max(len(o.sockets)-o.requests, 0) }
 
 // updateLocked runs change, which alters o.requests or o.sockets, and brings pool.spare and
 // pool.unused up to date. Every change to those two fields must go through it.
 func (o *origin) updateLocked(change func()) {
 	p := o.pool
-	p.spare -= o.spareLocked()
+	p.spare -= o.spareSocketsLocked()
 	change()
-	p.spare += o.spareLocked()
+	p.spare += o.spareSocketsLocked()
 	unused := o.requests == 0 && o.sockets != nil
 	if unused && o.unusedEntry == nil {
 		o.unusedEntry = p.unused.PushBack(o)
@@ -121,7 +121,7 @@ func (o *origin) track(s *socket, global int) bool {
 	// net/http dials only when it has no connection that it can use, so the origin's spare
 	// sockets are probably stuck. It is retired if they are many, or if the pool is over its
 	// bound and has no unused origin to drop.
-	spare := o.spareLocked()
+	spare := o.spareSocketsLocked()
 	if spare > p.maxGlobal || (spare > 0 && p.overBoundLocked() && p.unused.Len() == 0) {
 		o.retireLocked()
 	}

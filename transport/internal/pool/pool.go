@@ -119,7 +119,7 @@ func (p *Pool) trimAndUnlock(o *origin) {
 		if !p.overBoundLocked() {
 			break
 		}
-		if busy.awaitingResponse == 0 && busy.spareLocked() > 0 {
+		if busy.awaitingResponse == 0 && busy.spareSocketsLocked() > 0 {
 			busy.retireLocked()
 			closers = append(closers, busy.transport.CloseIdleConnections)
 		}

@@ -28,7 +28,8 @@ var errRejected = errors.New("transport: the server turned the request away on e
 
 // A Request is one request's use of an origin.
 type Request struct {
-	// Global returns the global cap that the request keeps to. The caller sets it.
+	// Global returns the limiter's global cap, from which the bound on spare sockets is
+	// computed. The caller sets it.
 	Global func() int
 
 	ctx    context.Context
@@ -205,7 +206,7 @@ func (r *Request) end(err error) {
 		o.pool.mu.Lock()
 		defer o.pool.trimAndUnlock(o)
 		connMayBeDead := silent && connected && timedOut(r.ctx, err)
-		tooManyDials := silent && !connected && o.spareLocked() >= maxAbandonedDials
+		tooManyDials := silent && !connected && o.spareSocketsLocked() >= maxAbandonedDials
 		if connMayBeDead || tooManyDials {
 			o.retireLocked()
 		}
