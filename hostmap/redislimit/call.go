@@ -49,20 +49,11 @@ type scriptCall struct {
 	resumed []hostmap.Target // set from the reply: the pauses that the limiters must drop
 }
 
-// reserveKeys counts n more keys against the call if it has room for them, and reports whether
-// it had.
-func (call *scriptCall) reserveKeys(n int) bool {
-	if n > call.keysLeft {
-		return false
-	}
-	call.keysLeft -= n
-	return true
-}
-
 // dequeue removes and returns as many leases from the head of a queue as the call has room for.
 func (call *scriptCall) dequeue(queue *[]*lease) []*lease {
 	all, n := *queue, 0
-	for n < len(all) && call.reserveKeys(len(all[n].lanes())) {
+	for n < len(all) && len(all[n].lanes()) <= call.keysLeft {
+		call.keysLeft -= len(all[n].lanes())
 		n++
 	}
 	*queue = all[n:]
@@ -124,9 +115,10 @@ func (c *Coordinator) addLeaseUpkeepLocked(call *scriptCall) {
 func (c *Coordinator) addPauseUpdatesLocked(call *scriptCall) {
 	call.pauseUpdates = map[hostmap.Target]pauseUpdate{}
 	for target, update := range c.pauseUpdates {
-		if !call.reserveKeys(keysPerPauseUpdate) {
+		if call.keysLeft < keysPerPauseUpdate {
 			break
 		}
+		call.keysLeft -= keysPerPauseUpdate
 		call.pauseUpdates[target] = update
 		delete(c.pauseUpdates, target)
 	}
@@ -147,8 +139,9 @@ func (c *Coordinator) addCheckLocked(call *scriptCall) {
 }
 
 func (c *Coordinator) addOperationsLocked(call *scriptCall) {
-	for len(c.operations) > 0 && call.reserveKeys(keysPerLane*len(c.operations[0].lanes)) {
+	for len(c.operations) > 0 && keysPerLane*len(c.operations[0].lanes) <= call.keysLeft {
 		op := c.operations[0]
+		call.keysLeft -= keysPerLane * len(op.lanes)
 		c.operations[0] = nil
 		c.operations = c.operations[1:]
 		call.operations = append(call.operations, op)

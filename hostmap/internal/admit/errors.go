@@ -55,6 +55,7 @@ type PanicError struct {
 	stack []byte
 }
 
+// Error includes the stack of the goroutine that panicked.
 func (e *PanicError) Error() string {
 	if e.Value == nil {
 		return fmt.Sprintf("hostmap: runtime.Goexit was called\n\n%s", e.stack)
@@ -62,6 +63,7 @@ func (e *PanicError) Error() string {
 	return fmt.Sprintf("hostmap: panic: %v\n\n%s", e.Value, e.stack)
 }
 
+// Unwrap returns the panic's value, if that is an error.
 func (e *PanicError) Unwrap() error {
 	err, _ := e.Value.(error)
 	return err

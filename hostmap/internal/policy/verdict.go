@@ -150,5 +150,8 @@ var (
 // A Cause is an error that says why work was refused. It also matches ErrNotAdmitted.
 type Cause string
 
+// Error returns the cause's text.
 func (c Cause) Error() string { return string(c) }
-func (Cause) Unwrap() error   { return ErrNotAdmitted }
+
+// Unwrap returns ErrNotAdmitted.
+func (Cause) Unwrap() error { return ErrNotAdmitted }

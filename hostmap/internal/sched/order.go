@@ -10,7 +10,7 @@ import (
 // Order ranks the lanes whose best tickets have the same priority.
 type Order int
 
-// The orders. Any other value acts as Arrival.
+// These are the orders that package hostmap documents. Any other value acts as Arrival.
 const (
 	Arrival Order = iota
 	LeastBusy

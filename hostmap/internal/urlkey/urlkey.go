@@ -114,7 +114,8 @@ func splitURL(s string) (scheme, authority string) {
 // scheme, it returns "" and s.
 func cutScheme(s string) (scheme, rest string) {
 	for i := range len(s) {
-		switch c := s[i]; {
+		c := s[i]
+		switch {
 		case 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z':
 		case i > 0 && ('0' <= c && c <= '9' || c == '+' || c == '-' || c == '.'):
 		case i > 0 && c == ':':

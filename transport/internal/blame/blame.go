@@ -19,7 +19,10 @@ type Timeout struct {
 	Limit  time.Duration
 }
 
+// Error names the limit that ran out.
 func (e *Timeout) Error() string { return fmt.Sprintf(e.Format, e.Limit) }
+
+// Unwrap returns context.DeadlineExceeded.
 func (e *Timeout) Unwrap() error { return context.DeadlineExceeded }
 
 // Timeout implements net.Error.
