@@ -16,5 +16,5 @@
 // If you want only the two caps, this is all that you need:
 //
 //	limiter := hostmap.NewLimiter(hostmap.Config{Global: 20, PerHost: 4})
-//	client := &http.Client{Transport: &transport.Transport{Limiter: limiter, Timeout: time.Minute}}
+//	client := transport.Wrap(&http.Client{Timeout: time.Minute}, limiter)
 package hostlimit

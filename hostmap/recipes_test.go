@@ -234,3 +234,73 @@ func TestRecipeStopsAtTheFirstError(t *testing.T) {
 		}
 	})
 }
+
+func TestRecipeRestoresEachKindOfWaitAfterARestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		before, began := testkit.Limiter(t, hostmap.Config{}), time.Now()
+		answer(t, before, "rejecting", hostmap.Feedback{Outcome: hostmap.Overloaded, Pause: time.Hour})
+		answer(t, before, "spent", hostmap.Feedback{Outcome: hostmap.Served, Reset: 2 * time.Hour})
+		answer(t, before, "brief", hostmap.Feedback{Pause: time.Second})
+		before.SetRule("paced", hostmap.Rule{Interval: 3 * time.Hour})
+		acquire(t, before, "paced").Release()
+		saved, err := savePauses(before)
+		equal(t, "error", err, nil)
+
+		time.Sleep(time.Minute)
+		after := testkit.Limiter(t, hostmap.Config{})
+		equal(t, "error", restorePauses(after, saved), nil)
+		var starts []time.Duration
+		for _, key := range []string{"brief", "rejecting", "spent", "paced"} {
+			acquire(t, after, key).Release()
+			starts = append(starts, time.Since(began))
+		}
+		equalSlices(t, "starts", starts, time.Minute, time.Hour, 2*time.Hour, 3*time.Hour)
+	})
+}
+
+func TestRecipeKeepsAQuietTenantOutOfALoudOnesQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limiter := newGatewayLimiter()
+		ctx, stop := context.WithCancel(t.Context())
+		var running, loudRefused, loudServed atomic.Int32
+		call := func(tenant string) error {
+			slot, err := limiter.Acquire(ctx, "api.example/"+tenant)
+			if err != nil {
+				return err
+			}
+			defer slot.Release()
+			defer running.Add(-1)
+			if running.Add(1) > 4 {
+				t.Error("the host's cap was passed")
+			}
+			time.Sleep(recipeTaskTime)
+			return nil
+		}
+		var loud sync.WaitGroup
+		for range 30 {
+			loud.Go(func() {
+				for ctx.Err() == nil {
+					if errors.Is(call("loud"), hostmap.ErrQueueFull) {
+						loudRefused.Add(1)
+						time.Sleep(recipeTaskTime / 3)
+					} else {
+						loudServed.Add(1)
+					}
+				}
+			})
+		}
+		for range 100 {
+			time.Sleep(recipeTaskTime * 5 / 2)
+			began := time.Now()
+			err := call("quiet")
+			if err != nil || time.Since(began) > 2*recipeTaskTime {
+				t.Errorf("the quiet tenant's call took %v, and gave %v", time.Since(began), err)
+			}
+		}
+		stop()
+		loud.Wait()
+		if loudRefused.Load() == 0 || loudServed.Load() < 1000 {
+			t.Errorf("the loud tenant had %d served and %d refused", loudServed.Load(), loudRefused.Load())
+		}
+	})
+}

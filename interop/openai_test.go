@@ -87,7 +87,7 @@ func (s *openAIServer) start(t *testing.T) []option.RequestOption {
 }
 
 func openAIRecipe(limiter *hostmap.Limiter, options []option.RequestOption) openai.Client {
-	capped := &transport.Transport{Limiter: limiter, Timeout: time.Minute, Feedback: transport.ReadFeedback}
+	capped := &transport.Transport{Limiter: limiter, StallTimeout: 10 * time.Minute, Feedback: transport.ReadFeedback}
 	options = append(options, option.WithHTTPClient(&http.Client{Transport: capped}), option.WithMaxRetries(0))
 	client := openai.NewClient(options...)
 	return client
