@@ -28,7 +28,7 @@ type EventKind int
 
 const (
 	// Admitted means that work got a slot. The slot is held while the observer
-	// runs.
+	// runs. A task then runs even if its context is cancelled meanwhile.
 	Admitted EventKind = iota
 	// Abandoned means that work will never start, because it was cancelled or
 	// refused. It need not have waited at all.

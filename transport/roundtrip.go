@@ -17,7 +17,11 @@ import (
 
 // RoundTrip waits for a slot and sends req. If the limiter refuses req, or the
 // wait is cut short, nothing was sent, and the error matches
-// [hostmap.ErrNotAdmitted].
+// [hostmap.ErrNotAdmitted]. To cut the wait short, cancel the request's context: the
+// deprecated Request.Cancel is not watched meanwhile.
+//
+// A host name that is too long for DNS fails at once, and takes no slot. A tunnel that
+// is opened with CONNECT is a response with a body, and holds its slot while it is read.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	t.init()
 	c := &call{req: req, hasTimeout: t.Timeout > 0 || t.StallTimeout > 0}

@@ -11,7 +11,8 @@ import (
 //
 // Unlike the usual breaker, it does not fail fast at first. Work waits until the host has
 // been down for GiveUpAfter, and is refused only after that. Each level has its own probe,
-// since a task can test the host only by sending a request of its own.
+// since a task can test the host only by sending a request of its own. While a probe is
+// due but cannot start, as during a pause, the work keeps waiting past GiveUpAfter.
 type breaker struct {
 	noopPolicy
 	expiry     expiry // counts only requests, or tasks that send none would keep a host down

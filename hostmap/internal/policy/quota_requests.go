@@ -8,7 +8,8 @@ import "time"
 // a reset of one second may be a millisecond rounded up. To spend such a quota and wait
 // would waste time, and to ignore it would draw rejections. So its last few requests are
 // spread out at growing gaps, as probes. The quota allows them, and their answers show
-// whether tokens have come back.
+// whether tokens have come back. A quota that the very first requests empty is waited out
+// as a window, since a probe would then draw a rejection.
 type requestQuota struct {
 	quota
 	probeSpan time.Duration // about three times the sum of the gaps: longProbeSpan, a second, or zero for no probes
