@@ -49,20 +49,23 @@ func demo(ctx context.Context, out io.Writer) error {
 			fmt.Fprintf(&lines, `{"id": "%s-%d", "url": "%s/%[1]s", "body": {"n": %[2]d}}`+"\n", name, n, server.URL)
 		}
 	}
-	if err := os.WriteFile(outbox, []byte(lines.String()), 0o600); err != nil {
+	err = os.WriteFile(outbox, []byte(lines.String()), 0o600)
+	if err != nil {
 		return err
 	}
 
 	fmt.Fprintln(out, "The first run is shut down while an endpoint is failing:")
-	if err := run(firstRun, outbox, 200*time.Millisecond, out); !errors.Is(err, errLeft) {
+	err = run(firstRun, outbox, 200*time.Millisecond, out)
+	if !errors.Is(err, errLeft) {
 		return err
 	}
-	saved, err := os.ReadFile(outbox)
+	saved, err := os.ReadFile(outbox + ".delivered")
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "\nIt saved:\n%s\nThe second run reads that back:\n", saved)
-	if err := run(ctx, outbox, 200*time.Millisecond, out); err != nil {
+	fmt.Fprintf(out, "\nIt recorded:\n%s\nThe second run sends the rest:\n", saved)
+	err = run(ctx, outbox, 200*time.Millisecond, out)
+	if err != nil {
 		return err
 	}
 	mu.Lock()

@@ -1,36 +1,32 @@
-// Webhooks posts the events in an outbox file, in order for each endpoint. When it
-// ends, or is told to stop, it rewrites the file with the events that it did not
-// deliver. Run it again to send those. Nothing else may write to the file while it runs.
+// Webhooks posts the events in an outbox file, in order for each endpoint. It never
+// writes to the outbox, so other programs may append to it at any time. What it has
+// delivered is recorded in outbox.jsonl.delivered. It fails if any event is left, and the
+// next run sends those. Run one at a time for each outbox.
 //
 //	webhooks outbox.jsonl
 //
 // Each line is an event: {"id": "1", "url": "https://a.example/hook", "body": {"paid": true}}.
-// An event can arrive twice, so its id is sent in a Webhook-Id header.
+// An event can arrive twice, so give each its own id, which is sent in a Webhook-Id header.
 // With no argument, it posts to the local endpoints of demo.go.
 package main
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log"
 	"net/http"
-	"net/url"
 	"os"
 	"os/signal"
-	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap"
-	"github.com/hostlimit/hostlimit/transport"
 )
 
 func main() {
+	log.SetOutput(io.Discard) // net/http logs a server's stray bytes, which may repeat a secret URL
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := errors.New("usage: webhooks outbox.jsonl")
 	switch len(os.Args) {
@@ -41,134 +37,102 @@ func main() {
 	}
 	stop()
 	if err != nil {
+		log.SetOutput(os.Stderr)
 		log.Fatal(err)
 	}
 }
 
-type event struct {
-	ID, URL string
-	Body    json.RawMessage
-
-	line      string // as it was read
-	previous  *event // for the same endpoint
-	retries   int
-	delivered bool
-}
-
-func run(ctx context.Context, outbox string, retryIn time.Duration, out io.Writer) error {
-	events, err := load(outbox)
-	if err != nil {
-		return err
-	}
-	rest, err := os.CreateTemp(filepath.Dir(outbox), "outbox") // now, so that nothing is sent if it fails
-	if err != nil {
-		return err
-	}
-	defer os.Remove(rest.Name())
-	send(ctx, events, retryIn, out)
-
-	// Save in the file's order. The queue yields a post that was under way after later events.
-	var lines []string
-	for _, e := range events {
-		if !e.delivered {
-			lines = append(lines, e.line+"\n")
-		}
-	}
-	_, err = rest.WriteString(strings.Join(lines, ""))
-	if err := errors.Join(err, rest.Sync(), rest.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(rest.Name(), outbox); err != nil || len(lines) == 0 {
-		return err
-	}
-	return fmt.Errorf("%d of %d events %w %s", len(lines), len(events), errLeft, outbox)
-}
-
 var errLeft = errors.New("are left in")
 
-func send(ctx context.Context, events []*event, retryIn time.Duration, out io.Writer) {
+func run(ctx context.Context, file string, retryIn time.Duration, out io.Writer) error {
+	box := &outbox{file: file, last: map[string]*event{}}
+	events, err := box.readMore()
+	if err != nil {
+		return err
+	}
+	rec, err := openRecord(file+".delivered", events)
+	if err != nil {
+		return err
+	}
+	defer rec.Close()
+	earlier := countDelivered(events)
+	if earlier > 0 {
+		fmt.Fprintf(out, "%d of %d events were delivered by earlier runs\n", earlier, len(events))
+	}
+
 	limiter := hostmap.NewLimiter(hostmap.Config{
 		PerHost: 1,                                              // the key is the endpoint, so this keeps its order
 		Group:   hostmap.Key, GroupRule: hostmap.Rule{Limit: 4}, // for all the endpoints of a host
 		MaxPause: time.Minute, // leave an endpoint that asks for a longer wait to the next run
-		// There is no Logger, since it prints keys, and an endpoint's URL may hold a secret.
 	})
-	client := &http.Client{
-		Transport: &transport.Transport{
-			Limiter: limiter, Timeout: 10 * time.Second, Feedback: transport.ReadFeedback,
-			Key: func(r *http.Request) string { return r.URL.String() },
-		},
-		// A redirect could turn the POST into a GET, whose 200 would pass for a delivery.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	s := &sender{limiter: limiter, client: newClient(limiter), record: rec, retryIn: retryIn, out: out}
+	for len(events) > 0 && ctx.Err() == nil {
+		s.send(ctx, events)
+		events, err = box.readMore()
+		if err != nil {
+			return err
+		}
 	}
+	left := len(box.events) - countDelivered(box.events)
+	if left > 0 {
+		err = fmt.Errorf("%d of %d events %w %s", left, len(box.events), errLeft, file)
+	}
+	return errors.Join(err, box.unfinished)
+}
+
+func countDelivered(events []*event) (n int) {
+	for _, e := range events {
+		if e.state == delivered {
+			n++
+		}
+	}
+	return n
+}
+
+type sender struct {
+	limiter *hostmap.Limiter
+	client  *http.Client
+	record  *record
+	retryIn time.Duration
+	out     io.Writer
+}
+
+// send tries the events that are not yet delivered, and prints what became of each.
+func (s *sender) send(ctx context.Context, events []*event) {
 	var q *hostmap.Queue[*event, string]
 	deliver := func(ctx context.Context, e *event) (string, error) {
-		if e.previous != nil && !e.previous.delivered {
+		if !e.hasItsTurn() {
 			return "", errors.New("an earlier event was not delivered")
 		}
-		err := post(ctx, client, e)
-		e.delivered = err == nil
-		if e.delivered || e.retries == 5 {
-			return "delivered", err
+		if e.state == gone {
+			return "", fmt.Errorf("410 Gone in an earlier run; to try again, delete its line from %s", s.record.Name())
+		}
+		retry, err := post(ctx, s.client, e)
+		switch {
+		case err == nil:
+			return "delivered", s.record.add(e, delivered)
+		case errors.Is(err, errGone):
+			return "", errors.Join(err, s.record.add(e, gone))
+		case !retry || e.retries == 5:
+			return "", err
 		}
 		// Add it while this task still holds the endpoint's slot, ahead of the later events.
-		limiter.Pause(e.URL, retryIn<<e.retries)
+		s.limiter.Pause(e.endpoint, s.retryIn<<e.retries)
 		e.retries++
 		return fmt.Sprint("will retry: ", err), q.AddAfter(hostmap.WithPriority(ctx, 1), e, 0)
 	}
 	// When ctx ends, the posts that are under way finish, and no others start.
-	q = hostmap.NewQueue(context.WithoutCancel(ctx), limiter, func(e *event) string { return e.URL }, deliver)
+	q = hostmap.NewQueue(context.WithoutCancel(ctx), s.limiter, func(e *event) string { return e.endpoint }, deliver)
 	defer context.AfterFunc(ctx, q.Close)()
 	for _, e := range events {
-		_ = q.Add(ctx, e) // an event that is refused stays in the outbox
+		if e.state != delivered {
+			_ = q.Add(ctx, e) // an event that is refused is left for the next run
+		}
 	}
 	for e, r := range q.UntilIdle() {
 		if r.Err != nil {
 			r.Value = fmt.Sprint("kept: ", r.Err)
 		}
-		fmt.Fprintln(out, e.ID, r.Value)
+		fmt.Fprintln(s.out, e.ID, r.Value)
 	}
-}
-
-func post(ctx context.Context, client *http.Client, e *event) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, e.URL, bytes.NewReader(e.Body))
-	if err != nil {
-		return err
-	}
-	req.Header.Set("Content-Type", "application/json")
-	req.Header.Set("Webhook-Id", e.ID)
-	resp, err := client.Do(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode/100 != 2 {
-		return errors.New(resp.Status)
-	}
-	return nil
-}
-
-func load(outbox string) (events []*event, err error) {
-	text, err := os.ReadFile(outbox)
-	if err != nil {
-		return nil, err
-	}
-	last := map[string]*event{}
-	for i, line := range strings.Split(strings.TrimPrefix(string(text), "\uFEFF"), "\n") {
-		e := &event{line: strings.TrimSpace(line)}
-		if e.line == "" {
-			continue
-		}
-		if err := json.Unmarshal([]byte(e.line), e); err != nil {
-			return nil, fmt.Errorf("%s:%d: want an event as JSON in UTF-8: %w", outbox, i+1, err)
-		}
-		u, err := url.Parse(e.URL)
-		if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || e.ID == "" || e.Body == nil {
-			return nil, fmt.Errorf("%s:%d: an event needs an id, an http or https url, and a body", outbox, i+1)
-		}
-		e.URL = u.String() // spelled as the transport's Key spells it
-		e.previous, last[e.URL] = last[e.URL], e
-		events = append(events, e)
-	}
-	return events, nil
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -59,7 +58,10 @@ func TestNothingIsLostOrReordered(t *testing.T) {
 		{name: "stopped during a post that succeeds", status: 200, stopAt: 1, tries: 1, delivered: 2},
 		{name: "stopped during a retry", status: 500, stopAt: 2, tries: 2, delivered: 1},
 		{name: "out of retries", status: 500, tries: 6, delivered: 1},
-		{name: "a redirect", status: 302, header: "Location", value: "/moved", tries: 6, delivered: 1},
+		{name: "a redirect", status: 302, header: "Location", value: "/moved", tries: 1, delivered: 1},
+		{name: "a bad request", status: 400, tries: 1, delivered: 1},
+		{name: "not found", status: 404, tries: 1, delivered: 1},
+		{name: "a request timeout", status: 408, tries: 6, delivered: 1},
 		{name: "a long pause", status: 429, header: "Retry-After", value: "3000", tries: 1, delivered: 1},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -95,19 +97,19 @@ func TestNothingIsLostOrReordered(t *testing.T) {
 			for n := 1; n <= 4; n++ {
 				lines = append(lines, fmt.Sprintf(`{"id": "e%d", "url": %q, "body": %[1]d, "note": "kept"}`, n, server.URL))
 			}
-			outbox := writeOutbox(t, "\uFEFF"+strings.Join(lines, "\r\n\r\n"))
+			text := "\uFEFF" + strings.Join(lines, "\r\n\r\n")
+			outbox := writeOutbox(t, text)
 
-			if err := run(ctx, outbox, time.Millisecond, io.Discard); !errors.Is(err, errLeft) {
+			if err := run(ctx, outbox, time.Millisecond, io.Discard); !strings.HasPrefix(fmt.Sprint(err), fmt.Sprint(4-c.delivered, " of 4 events are left")) {
 				t.Errorf("the first run returned %v", err)
 			}
-			wantOutbox(t, outbox, strings.Join(lines[c.delivered:], "\n")+"\n")
 			mu.Lock()
 			trouble = false
 			mu.Unlock()
 			if err := run(t.Context(), outbox, time.Millisecond, io.Discard); err != nil {
 				t.Errorf("the second run returned %v", err)
 			}
-			wantOutbox(t, outbox, "")
+			wantOutbox(t, outbox, text)
 			mu.Lock()
 			defer mu.Unlock()
 			if !slices.Equal(received, []string{"1", "2", "3", "4"}) || tries != c.tries {
@@ -121,12 +123,13 @@ func TestABadOutboxIsLeftAlone(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("an event was sent") }))
 	defer server.Close()
 	for line, want := range map[string]string{
+		`{"id": "2\n", "url": "` + server.URL + `", "body": 1}`: ":2: an id",
 		`id,url,body`:                                ":2: want an event as JSON",
 		`{"id": "2", "url": "/hook", "body": 1}`:     ":2: an event needs",
 		`{"id": "2", "url": "` + server.URL + `"}`:   ":2: an event needs",
 		`{"url": "` + server.URL + `", "body": "x"}`: ":2: an event needs",
 	} {
-		text := fmt.Sprintf(`{"id": "1", "url": %q, "body": 1}`+"\n%s", server.URL, line)
+		text := fmt.Sprintf(`{"id": "1", "url": %q, "body": 1}`+"\n%s\n", server.URL, line)
 		outbox := writeOutbox(t, text)
 		if err := run(t.Context(), outbox, time.Millisecond, io.Discard); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %q", line, err, want)
