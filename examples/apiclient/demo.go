@@ -29,13 +29,15 @@ func demo(ctx context.Context, out io.Writer) error {
 		fmt.Fprintf(&lines, `{"prompt": "Question %d", "max_tokens": %d}`+"\n", i, 50+i%4*80)
 	}
 	file := filepath.Join(dir, "requests.jsonl")
-	if err := os.WriteFile(file, []byte(lines.String()), 0o600); err != nil {
+	err = os.WriteFile(file, []byte(lines.String()), 0o600)
+	if err != nil {
 		return err
 	}
 
 	fmt.Fprintf(out, "The API allows %v requests and %v tokens a second.\n", api.requests.size, api.tokens.size)
 	began := time.Now()
-	if err := run(ctx, server.URL, "", file, io.Discard, out); err != nil {
+	err = run(ctx, server.URL, "", file, io.Discard, out)
+	if err != nil {
 		return err
 	}
 	api.mu.Lock()
@@ -73,7 +75,8 @@ func (a *quotaAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var body struct {
 		MaxTokens int64 `json:"max_tokens"`
 	}
-	if err := json.NewDecoder(r.Body).Decode(&body); err != nil {
+	err := json.NewDecoder(r.Body).Decode(&body)
+	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}

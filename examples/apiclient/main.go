@@ -54,24 +54,15 @@ type job struct {
 var errBusy = errors.New("the API is busy")
 
 func run(ctx context.Context, api, apiKey, file string, out, progress io.Writer) error {
-	if u, err := url.Parse(api); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+	u, err := url.Parse(api)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return fmt.Errorf("%q is not an http or https URL", api)
 	}
 	jobs, err := load(file)
 	if err != nil {
 		return err
 	}
-	limiter := hostmap.NewLimiter(hostmap.Config{
-		PerHost:     4, // this many are sent before the quota is known, so they must fit in it
-		GiveUpAfter: time.Minute,
-		MaxPause:    10 * time.Minute, // fail, rather than wait for tomorrow's quota
-		Logger:      slog.Default(),
-	})
-	client := &http.Client{
-		Transport: &transport.Transport{Limiter: limiter, Timeout: 2 * time.Minute, Feedback: transport.ReadFeedback},
-		// A redirect could turn the POST into a GET, whose 200 would pass for an answer.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
+	limiter, client := newClient()
 	host := hostmap.Key(api)
 	// The queue takes every job even after Ctrl-C, so that each line is reported.
 	queueCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -79,7 +70,8 @@ func run(ctx context.Context, api, apiKey, file string, out, progress io.Writer)
 	q := hostmap.NewQueue(queueCtx, limiter, func(*job) string { return host },
 		func(ctx context.Context, j *job) ([]byte, error) { return post(ctx, client, api, apiKey, j.body) })
 	for _, j := range jobs {
-		if err := q.Add(hostmap.WithCost(ctx, j.tokens), j); err != nil { // the task's request has this cost too
+		err := q.Add(hostmap.WithCost(ctx, j.tokens), j) // the task's request has this cost too
+		if err != nil {
 			return err
 		}
 	}
@@ -97,7 +89,8 @@ func run(ctx context.Context, api, apiKey, file string, out, progress io.Writer)
 			failed++
 		}
 		j.Answer = r.Value
-		if err := json.NewEncoder(out).Encode(j); err != nil {
+		err := json.NewEncoder(out).Encode(j)
+		if err != nil {
 			return err
 		}
 		j.Answer = nil // so that the batch's answers do not pile up in memory
@@ -114,6 +107,22 @@ func run(ctx context.Context, api, apiKey, file string, out, progress io.Writer)
 		return fmt.Errorf("%d of %d requests failed", failed, len(jobs))
 	}
 	return nil
+}
+
+func newClient() (*hostmap.Limiter, *http.Client) {
+	limiter := hostmap.NewLimiter(hostmap.Config{
+		PerHost:     4, // this many are sent before the quota is known, so they must fit in it
+		GiveUpAfter: time.Minute,
+		MaxPause:    10 * time.Minute, // fail, rather than wait for tomorrow's quota
+		Logger:      slog.Default(),
+	})
+	client := &http.Client{
+		// Only silence is limited, so a long answer is not cut. The server is silent while it writes one.
+		Transport: &transport.Transport{Limiter: limiter, StallTimeout: 10 * time.Minute, Feedback: transport.ReadFeedback},
+		// A redirect could turn the POST into a GET, whose 200 would pass for an answer.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	return limiter, client
 }
 
 func post(ctx context.Context, client *http.Client, api, apiKey, body string) ([]byte, error) {
@@ -153,13 +162,17 @@ func load(file string) (jobs []*job, err error) {
 			continue
 		}
 		var body struct {
-			MaxTokens uint32 `json:"max_tokens"`
+			MaxTokens           uint32 `json:"max_tokens"`
+			MaxCompletionTokens uint32 `json:"max_completion_tokens"`
+			MaxOutputTokens     uint32 `json:"max_output_tokens"`
 		}
-		if err := json.Unmarshal([]byte(line), &body); err != nil {
+		err := json.Unmarshal([]byte(line), &body)
+		if err != nil {
 			return nil, fmt.Errorf("%s:%d: want a JSON object in UTF-8: %w", file, i+1, err)
 		}
 		// An estimate: a token for every four bytes, and the longest answer. Count as your API does.
-		jobs = append(jobs, &job{Line: i + 1, body: line, tokens: len(line)/4 + int(body.MaxTokens)})
+		longest := max(body.MaxTokens, body.MaxCompletionTokens, body.MaxOutputTokens)
+		jobs = append(jobs, &job{Line: i + 1, body: line, tokens: len(line)/4 + int(longest)})
 	}
 	return jobs, nil
 }

@@ -13,6 +13,11 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hostlimit/hostlimit/hostmap"
+	"github.com/hostlimit/hostlimit/transport"
 )
 
 func writeFile(t *testing.T, text string) string {
@@ -93,5 +98,62 @@ func TestBadInput(t *testing.T) {
 		if err := run(t.Context(), c.api, "", c.file, io.Discard, io.Discard); !strings.Contains(fmt.Sprint(err), c.want) {
 			t.Errorf("got %v, want %q", err, c.want)
 		}
+	}
+}
+
+func TestEachNameForTheLongestAnswerIsCounted(t *testing.T) {
+	for _, line := range []string{
+		`{"max_tokens": 900}`,
+		`{"max_completion_tokens": 900}`,
+		`{"max_output_tokens": 900}`,
+		`{"max_tokens": null, "max_completion_tokens": 900, "max_output_tokens": 800}`,
+	} {
+		jobs, err := load(writeFile(t, line))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, want := jobs[0].tokens, len(line)/4+900; got != want {
+			t.Errorf("%s costs %d tokens, want %d", line, got, want)
+		}
+	}
+}
+
+// A slowAPI is silent for this long before each byte of its answer.
+type slowAPI time.Duration
+
+func (d slowAPI) RoundTrip(r *http.Request) (*http.Response, error) {
+	wait := func() error {
+		select {
+		case <-time.After(time.Duration(d)):
+		case <-r.Context().Done():
+		}
+		return r.Context().Err()
+	}
+	err := wait()
+	if err != nil {
+		return nil, err
+	}
+	body, w := io.Pipe()
+	go func() {
+		for i := 0; i < 5 && wait() == nil; i++ {
+			fmt.Fprint(w, "1")
+		}
+		w.CloseWithError(r.Context().Err())
+	}()
+	return &http.Response{StatusCode: http.StatusOK, ContentLength: -1, Body: body}, nil
+}
+
+func TestOnlyAStalledAnswerIsCut(t *testing.T) {
+	for silence, want := range map[time.Duration]string{9 * time.Minute: "11111", 11 * time.Minute: "stalled"} {
+		synctest.Test(t, func(t *testing.T) {
+			limiter, client := newClient()
+			client.Transport.(*transport.Transport).Base = slowAPI(silence)
+			ask := func(ctx context.Context, api string) ([]byte, error) { return post(ctx, client, api, "", "{}") }
+			for _, r := range hostmap.Map(t.Context(), limiter, slices.Repeat([]string{"http://api.test"}, 4), hostmap.Key, ask) {
+				if !strings.Contains(fmt.Sprint(string(r.Value), r.Err), want) {
+					t.Errorf("with silences of %v: got %q and %v, want %q", silence, r.Value, r.Err, want)
+				}
+			}
+		})
 	}
 }
