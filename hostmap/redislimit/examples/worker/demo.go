@@ -51,7 +51,8 @@ func demo(ctx context.Context, out io.Writer) error {
 	}
 	defer os.RemoveAll(dir)
 	file := filepath.Join(dir, "urls.txt")
-	if err := os.WriteFile(file, []byte(strings.Repeat(server.URL+"\n", demoURLs)), 0o600); err != nil {
+	err = os.WriteFile(file, []byte(strings.Repeat(server.URL+"\n", demoURLs)), 0o600)
+	if err != nil {
 		return err
 	}
 

@@ -48,17 +48,18 @@ func main() {
 }
 
 func run(ctx context.Context, redisURL, file string, out io.Writer) error {
+	options, err := parseServer(redisURL)
+	if err != nil {
+		return err
+	}
 	urls, err := load(file)
 	if err != nil {
 		return err
 	}
-	options, err := redis.ParseURL(redisURL)
-	if err != nil {
-		return fmt.Errorf("want a server such as redis://localhost:6379: %w", err)
-	}
 	rdb := redis.NewClient(options)
 	defer rdb.Close()
-	if err := rdb.Ping(ctx).Err(); err != nil { // or a wrong address would pass for an outage, and be waited out
+	err = rdb.Ping(ctx).Err() // or a wrong address would pass for an outage, and be waited out
+	if err != nil {
 		return fmt.Errorf("cannot use Redis at %s: %w", options.Addr, err)
 	}
 
@@ -104,18 +105,36 @@ func run(ctx context.Context, redisURL, file string, out io.Writer) error {
 	return nil
 }
 
+// parseServer does not pass on the parsers' errors, since they quote the URL and its password.
+func parseServer(redisURL string) (*redis.Options, error) {
+	const want = "want a server such as redis://localhost:6379 or redis://USER:PASSWORD@HOST:PORT/0"
+	u, err := url.Parse(redisURL)
+	// A stray @ or colon means that part of the password was read as the address, which errors print.
+	if err != nil || strings.Contains(u.Opaque+u.EscapedPath()+u.RawQuery+u.EscapedFragment(), "@") ||
+		strings.Contains(u.Hostname(), ":") && !strings.HasPrefix(u.Host, "[") {
+		return nil, errors.New(want + ": the URL is malformed; percent-encode any / ? # % @ or space within its parts")
+	}
+	options, err := redis.ParseURL(redisURL)
+	if err != nil {
+		return nil, errors.New(want + ": the scheme, the database number or an option is wrong")
+	}
+	return options, nil
+}
+
+// load quotes no bad name or line, since that may be a misplaced Redis URL.
 func load(file string) (urls []string, err error) {
 	text, err := os.ReadFile(file)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot read the file of URLs: %w", errors.Unwrap(err))
 	}
 	for i, line := range strings.Split(strings.TrimPrefix(string(text), "\uFEFF"), "\n") {
 		line = strings.TrimSpace(line)
 		if line == "" {
 			continue
 		}
-		if u, err := url.Parse(line); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-			return nil, fmt.Errorf("%s:%d: want an http or https URL in UTF-8, got %.80q", file, i+1, line)
+		u, err := url.Parse(line)
+		if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+			return nil, fmt.Errorf("%s:%d: want an http or https URL in UTF-8", file, i+1)
 		}
 		urls = append(urls, line)
 	}
