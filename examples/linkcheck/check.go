@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap"
-	"github.com/hostlimit/hostlimit/transport"
 )
 
 const (
@@ -24,44 +23,14 @@ const (
 
 var errInterrupted = errors.New("interrupted")
 
-type checker struct {
-	client *http.Client
-	waits  *longWaits
-}
-
-func newChecker(limiter *hostmap.Limiter, timeout time.Duration) checker {
-	waits := &longWaits{asked: map[string]time.Duration{}}
-	capped := &transport.Transport{Limiter: limiter, Timeout: timeout, MaxRetryAfter: maxRetryAfter, Feedback: waits.feedback}
-	return checker{&http.Client{Transport: lenientRedirects{capped}}, waits}
-}
-
-func (c checker) check(ctx context.Context, l listing) (status int, err error) {
-	if l.Err != nil || l.repeat {
+func (b browser) check(ctx context.Context, l listing) (status int, err error) {
+	if l.Err != nil || l.known {
 		return 0, l.Err
 	}
-	// Earlier lines go first, since the output waits for them.
-	ctx, cancel := context.WithCancel(hostmap.WithPriority(ctx, -l.Line))
-	defer cancel()
-	// GET, because many servers answer HEAD wrongly.
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, l.URL.String(), nil)
+	// Earlier rows go first, since the output waits for them.
+	resp, err := b.get(hostmap.WithPriority(ctx, -l.row), l.URL)
 	if err != nil {
-		return 0, withoutURL(err)
-	}
-	req.Header.Set("User-Agent", userAgent)
-	req.Header.Set("Accept", accept)
-	// Some sites set a cookie and redirect, and go on doing so until it comes back.
-	client := *c.client
-	client.Jar, _ = cookiejar.New(nil) // which never fails
-	resp, err := client.Do(req)
-	if err != nil {
-		if ctx.Err() != nil {
-			return 0, errInterrupted
-		}
-		reason := c.waits.explain(ctx, withoutURL(err)).Error()
-		if strings.Contains(reason, "@") { // a bad Location may hold a password
-			reason, _, _ = strings.Cut(reason, ` "`)
-		}
-		return 0, fmt.Errorf("%.*s", maxReason, reason)
+		return 0, explain(ctx, err)
 	}
 	defer resp.Body.Close()
 	if 0 < resp.ContentLength && resp.ContentLength <= smallBody {
@@ -72,10 +41,27 @@ func (c checker) check(ctx context.Context, l listing) (status int, err error) {
 	return resp.StatusCode, nil
 }
 
-// withoutURL drops what the row already shows.
-func withoutURL(err error) error {
-	if urlErr := new(url.Error); errors.As(err, &urlErr) {
-		return urlErr.Err
+// get sends a GET, because many servers answer HEAD wrongly.
+func (b browser) get(ctx context.Context, page *url.URL) (*http.Response, error) {
+	req := &http.Request{Method: http.MethodGet, URL: page, Header: http.Header{"User-Agent": {userAgent}, "Accept": {accept}}}
+	// Some sites set a cookie and redirect, and go on doing so until it comes back.
+	jar, _ := cookiejar.New(nil) // which never fails
+	resp, err := (&http.Client{Transport: b, Jar: jar}).Do(req.WithContext(ctx))
+	return resp, errors.Unwrap(err) // without the URL, which the row shows
+}
+
+// explain words an error for its row.
+func explain(ctx context.Context, err error) error {
+	var refusal *hostmap.NotAdmittedError
+	switch {
+	case errors.Is(err, ctx.Err()), errors.Is(err, context.Cause(ctx)):
+		return errInterrupted
+	case errors.As(err, &refusal):
+		return fmt.Errorf("not sent: %s asked for a wait until %s, and linkcheck waits at most %v", refusal.Key, refusal.Until.Format(time.DateTime), maxPause)
 	}
-	return err
+	reason := err.Error()
+	if strings.Contains(reason, "@") { // a bad Location may hold a password
+		reason, _, _ = strings.Cut(reason, ` "`)
+	}
+	return fmt.Errorf("%.*s", maxReason, reason)
 }

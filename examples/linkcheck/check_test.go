@@ -57,13 +57,13 @@ func TestRepeatedPageIsRequestedOnce(t *testing.T) {
 }
 
 func TestOnlyTheLatestPagesAreRemembered(t *testing.T) {
-	var links []linkfile.Link
+	var links []listing
 	for _, page := range strings.Fields("popular 1 popular 2 popular 3 popular 4 popular 5 popular 5 1") {
-		links = append(links, linkfile.Link{URL: &url.URL{Host: page}})
+		links = append(links, listing{Link: linkfile.Link{URL: &url.URL{Host: page}}})
 	}
 	var requested []string
 	for l := range listings(slices.Values(links), 2) {
-		if !l.repeat {
+		if !l.known {
 			requested = append(requested, l.URL.Host)
 		}
 	}

@@ -3,7 +3,7 @@
 //	linkcheck [-format F] [-global N] [-per-host N] [-interval D] [-timeout D] [FILE]
 //
 // It exits with 0 if every status is below 400, with 1 if not or if it was
-// interrupted, and with 2 for a usage, input or output error.
+// interrupted, and with 2 for a usage, input or output error, or if it found no link.
 package main
 
 import (
@@ -72,17 +72,23 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 func checkAll(ctx context.Context, config hostmap.Config, timeout time.Duration, in *linkfile.Input, stdout, stderr io.Writer) int {
 	config.MaxPause = maxPause
 	limiter := hostmap.NewLimiter(config)
-	c := newChecker(limiter, timeout)
-	defer c.client.CloseIdleConnections()
+	b := newBrowser(limiter, timeout)
+	defer b.CloseIdleConnections()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel() // A sitemap may still be on its way.
+	w := &walk{browser: b, top: in, seen: map[string]bool{}}
+	links := func(yield func(listing) bool) { w.list(ctx, in, 0, yield) }
 	out := newReport(stdout, stderr, limiter)
 	var err error
-	for l, r := range hostmap.Stream(ctx, limiter, 0, listings(in.Links, pagesRemembered), listing.key, c.check) {
-		r.Err = c.waits.explain(ctx, r.Err)
-		if l.repeat {
+	for l, r := range hostmap.Stream(ctx, limiter, 0, listings(links, pagesRemembered), listing.key, b.check) {
+		if errors.Is(r.Err, hostmap.ErrNotAdmitted) {
+			r.Err = explain(ctx, r.Err)
+		}
+		if l.known {
 			r = *l.result
 		}
 		*l.result = r
-		if errors.Is(r.Err, hostmap.ErrNotAdmitted) || errors.Is(r.Err, errInterrupted) {
+		if errors.Is(r.Err, errInterrupted) {
 			continue
 		}
 		err = out.row(l.Link, r)
@@ -90,7 +96,7 @@ func checkAll(ctx context.Context, config hostmap.Config, timeout time.Duration,
 			break
 		}
 	}
-	broken := out.finish()
+	broken := out.finish(in.Skipped.Load())
 	switch {
 	case err != nil:
 		return fail(stderr, err)
@@ -99,9 +105,8 @@ func checkAll(ctx context.Context, config hostmap.Config, timeout time.Duration,
 		return exitBroken
 	}
 	// The input has ended, so its results are safe to read.
-	note := in.Note()
-	if note != "" {
-		fmt.Fprintln(stderr, "linkcheck:", printable(note))
+	if in.Note != "" {
+		fmt.Fprintln(stderr, "linkcheck:", printable(in.Note))
 	}
 	switch {
 	case in.Err != nil:

@@ -65,7 +65,7 @@ func TestRowsAndExitCodes(t *testing.T) {
 		timeout, input, want string
 		code                 int
 	}{
-		{"0", "", "", 0},
+		{"0", "", "", 2},
 		{"0", "http://S/moved\nhttp://S/endless\nhttp://S/?a b", "200\thttp://S/moved\n200\thttp://S/endless\n200\thttp://S/?a b\n", 0},
 		{"0", "http://me:secret@S/private", "200\thttp://me:xxxxx@S/private\n", 0},
 		{"0", "http://S/unfinished", "200\thttp://S/unfinished\n", 0},
@@ -110,9 +110,9 @@ func TestFormatComesFromTheFlagOrTheExtension(t *testing.T) {
 	}
 }
 
-func TestNoLinkSaysSo(t *testing.T) {
+func TestNoLinkIsAnError(t *testing.T) {
 	for _, name := range []string{"list", "csv", "md", "html", "xml"} {
-		if code, stdout, stderr := check(t.Context(), "# nothing\n", "-format", name); code != 0 || stdout != "" || !strings.Contains(stderr, "no link found") {
+		if code, stdout, stderr := check(t.Context(), "# nothing\n", "-format", name); code != 2 || stdout != "" || !strings.Contains(stderr, "no link found") {
 			t.Errorf("%s: exit %d\n%s%s", name, code, stdout, stderr)
 		}
 	}
@@ -126,7 +126,7 @@ func TestObeysRetryAfter(t *testing.T) {
 			w.WriteHeader(http.StatusTooManyRequests)
 		}
 	}).URL
-	if _, stdout, _ := check(t.Context(), site+"\n"+site+"/2", "-per-host", "1"); stdout != "429\t"+site+"\n200\t"+site+"/2\n" {
+	if _, stdout, _ := check(t.Context(), site+"\n"+site+"/2", "-per-host", "1"); stdout != "200\t"+site+"\n200\t"+site+"/2\n" {
 		t.Error(stdout)
 	}
 }
@@ -198,14 +198,6 @@ func TestBareHostGoesThroughTheHTTPSProxy(t *testing.T) {
 	cmd.Stdin = strings.NewReader("a.example")
 	if out, _ := cmd.Output(); asked.Load() != "CONNECT a.example:443" || !strings.HasPrefix(string(out), "error\thttps://a.example\t") {
 		t.Errorf("%v\n%s", asked.Load(), out)
-	}
-}
-
-func TestSitemapIndexSaysThatNoPageWasChecked(t *testing.T) {
-	site := testkit.HTTP1.Serve(t, func(http.ResponseWriter, *http.Request) {}).URL
-	code, stdout, stderr := check(t.Context(), "<sitemapindex><sitemap><loc>"+site+"/1.xml</loc></sitemap></sitemapindex>")
-	if code != 0 || stdout != "200\t"+site+"/1.xml\n" || !strings.Contains(stderr, "lists other sitemaps, whose pages were not checked") {
-		t.Errorf("exit %d\n%s%s", code, stdout, stderr)
 	}
 }
 

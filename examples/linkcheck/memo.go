@@ -18,30 +18,31 @@ const pagesRemembered = 100_000
 type listing struct {
 	linkfile.Link
 	result *hostmap.Result[int]
-	repeat bool // an earlier listing requests the page, and is printed first
+	known  bool // the page is requested elsewhere, before this listing is printed
+	row    int
 }
 
 // key gives a repeat or a bad line a key of its own, so that it waits for no host.
 func (l listing) key() string {
-	if l.repeat || l.Err != nil {
-		return "line " + strconv.Itoa(l.Line)
+	if l.known || l.Err != nil {
+		return "row " + strconv.Itoa(l.row)
 	}
 	return hostmap.URLKey(l.URL)
 }
 
 // listings lets a page that is listed many times be requested once.
-func listings(links iter.Seq[linkfile.Link], remembered int) iter.Seq[listing] {
+func listings(links iter.Seq[listing], remembered int) iter.Seq[listing] {
 	return func(yield func(listing) bool) {
 		// A digest stands for a URL, which may be of any length.
 		var young, old map[[sha256.Size]byte]*hostmap.Result[int]
-		for link := range links {
-			l := listing{Link: link, result: new(hostmap.Result[int])}
-			if link.Err == nil {
-				page := sha256.Sum256([]byte(link.URL.String()))
-				known := cmp.Or(young[page], old[page])
-				if known != nil {
-					l.result, l.repeat = known, true
-				}
+		row := 0
+		for l := range links {
+			row++
+			l.row, l.result = row, cmp.Or(l.result, new(hostmap.Result[int]))
+			if l.Err == nil && !l.known {
+				page := sha256.Sum256([]byte(l.URL.String()))
+				earlier := cmp.Or(young[page], old[page])
+				l.result, l.known = cmp.Or(earlier, l.result), earlier != nil
 				if young == nil || len(young) == remembered {
 					old, young = young, map[[sha256.Size]byte]*hostmap.Result[int]{}
 				}

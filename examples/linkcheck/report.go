@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	"github.com/hostlimit/hostlimit/examples/linkcheck/internal/linkfile"
 	"github.com/hostlimit/hostlimit/hostmap"
@@ -28,10 +27,10 @@ type report struct {
 
 func newReport(stdout, stderr io.Writer, limiter *hostmap.Limiter) *report {
 	r := &report{stdout: stdout, stderr: stderr, done: make(chan struct{})}
-	if file, ok := stderr.(*os.File); ok {
-		if info, err := file.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
-			r.ticking.Go(func() { r.showProgress(limiter) })
-		}
+	file, _ := stderr.(*os.File)
+	info, err := file.Stat() // A nil file gives an error.
+	if err == nil && info.Mode()&os.ModeCharDevice != 0 {
+		r.ticking.Go(func() { r.showProgress(limiter) })
 	}
 	return r
 }
@@ -62,7 +61,8 @@ func (r *report) row(l linkfile.Link, result hostmap.Result[int]) (err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.erase()
-	if r.rows++; result.Err != nil || result.Value >= 400 {
+	r.rows++
+	if result.Err != nil || result.Value >= 400 {
 		r.broken++
 	}
 	if result.Err != nil {
@@ -74,11 +74,15 @@ func (r *report) row(l linkfile.Link, result hostmap.Result[int]) (err error) {
 }
 
 // finish prints the summary.
-func (r *report) finish() (broken int) {
+func (r *report) finish(skipped int64) (broken int) {
 	close(r.done)
 	r.ticking.Wait()
 	r.erase()
-	fmt.Fprintf(r.stderr, "%d checked, %d broken\n", r.rows, r.broken)
+	fmt.Fprintf(r.stderr, "%d checked, %d broken", r.rows, r.broken)
+	if skipped > 0 {
+		fmt.Fprintf(r.stderr, ", %d skipped as relative", skipped)
+	}
+	fmt.Fprintln(r.stderr)
 	return r.broken
 }
 
@@ -95,17 +99,10 @@ func cell(s string) string {
 	return s
 }
 
+// A byte that is not UTF-8 matches as U+FFFD.
+var notGraphic = regexp.MustCompile(`[^\pL\pM\pN\pP\pS\p{Zs}]|\x{fffd}`)
+
 // printable escapes what could split a row or drive a terminal.
 func printable(s string) string {
-	var b strings.Builder
-	for s != "" {
-		r, size := utf8.DecodeRuneInString(s)
-		if r != utf8.RuneError && strconv.IsGraphic(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.Quote(s[:size]), `"`))
-		}
-		s = s[size:]
-	}
-	return b.String()
+	return notGraphic.ReplaceAllStringFunc(s, func(c string) string { return strings.Trim(strconv.Quote(c), `"`) })
 }

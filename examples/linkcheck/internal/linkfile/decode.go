@@ -2,7 +2,9 @@ package linkfile
 
 import (
 	"bufio"
+	"errors"
 	"io"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -11,45 +13,31 @@ import (
 // decode returns the text as UTF-8, with LF line endings and no byte-order mark,
 // and whether it was UTF-16.
 func decode(in *bufio.Reader) (*bufio.Reader, bool) {
-	isUTF16 := startsWith(in, "\xff\xfe") || startsWith(in, "\xfe\xff")
-	var text io.Reader = in
-	if isUTF16 {
-		text = unicode.UTF16(unicode.BigEndian, unicode.ExpectBOM).NewDecoder().Reader(in)
-	} else if startsWith(in, "\ufeff") {
-		_, _ = in.Discard(len("\ufeff")) // a decoder would hide bytes that are not UTF-8
+	mark, err := in.Peek(2)
+	isUTF16 := string(mark) == "\xff\xfe" || string(mark) == "\xfe\xff"
+	if errors.Is(err, io.EOF) {
+		in.Reset(strings.NewReader(string(mark))) // A terminal would wait for another Ctrl-D.
 	}
-	return bufio.NewReader(transform.NewReader(text, new(lineEndings))), isUTF16
-}
-
-// startsWith waits for no more input than it needs to see a difference.
-func startsWith(in *bufio.Reader, prefix string) bool {
-	for n := 1; n <= len(prefix); n++ {
-		got, _ := in.Peek(n)
-		if string(got) != prefix[:n] {
-			return false
-		}
-	}
-	return true
+	text := transform.NewReader(in, unicode.BOMOverride(transform.Nop)) // A UTF-8 decoder would hide bad bytes.
+	return bufio.NewReader(&lineEndings{text: text}), isUTF16
 }
 
 // lineEndings turns CR and CRLF into LF, without waiting to see what follows a CR.
-type lineEndings struct{ afterCR bool }
+type lineEndings struct {
+	text    io.Reader
+	afterCR bool
+}
 
-func (e *lineEndings) Reset() { e.afterCR = false }
-
-func (e *lineEndings) Transform(dst, src []byte, _ bool) (written, read int, err error) {
-	for i, c := range src {
-		switch {
-		case written == len(dst):
-			return written, i, transform.ErrShortDst
-		case c == '\r':
-			dst[written] = '\n'
-			written++
-		case c != '\n' || !e.afterCR:
-			dst[written] = c
-			written++
+func (e *lineEndings) Read(p []byte) (int, error) {
+	n, err := e.text.Read(p)
+	kept := p[:0]
+	for _, c := range p[:n] {
+		if c == '\r' {
+			kept = append(kept, '\n')
+		} else if c != '\n' || !e.afterCR {
+			kept = append(kept, c)
 		}
 		e.afterCR = c == '\r'
 	}
-	return written, len(src), nil
+	return len(kept), err
 }

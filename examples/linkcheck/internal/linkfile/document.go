@@ -2,10 +2,12 @@ package linkfile
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,8 +23,6 @@ const maxDocument = 64 << 20
 // maxDepth bounds the XML decoder's stack of open elements.
 const maxDepth = 100_000
 
-const indexNote = "the input is a sitemap index: it lists other sitemaps, whose pages were not checked; download each one and check it"
-
 var (
 	// An attribute holds one URL and nothing else. An XML element usually does.
 	urlAttributes = []string{"href", "src", "action", "cite", "poster", "xmlurl", "htmlurl"}
@@ -31,33 +31,44 @@ var (
 	notPage      = regexp.MustCompile(`^(xmlns(:.*)?|.*schemalocation|item(type|id|prop)|vocab|prefix|icon_uri|formaction|ping)$`)
 	urlAfterWord = regexp.MustCompile(`\s[[:punct:]]?(?i:https?)://`)
 
+	anyScheme = regexp.MustCompile(`^[a-zA-Z][a-zA-Z\d+.-]*:`)
+	// A size or a space parts the URLs of a srcset. Other commas belong to them.
+	srcsetGap = regexp.MustCompile(`\s+[\d.]+[wx]\s*,?|,?\s+`)
+
 	dropBreaks = strings.NewReplacer("\n", "", "\t", "")
 )
 
-// readDocument returns a note for the user if the links are not the pages that they may seem.
-func readDocument(source io.Reader, f Format, yield func(Link) bool) (note string, err error) {
+// A document is Markdown, HTML or XML. Its scan methods report whether yield wants more.
+type document struct {
+	*Input
+	yield func(Link) bool
+	base  *url.URL // for relative links, if there is one
+	root  string   // the first element of XML
+}
+
+func (d *document) read(source io.Reader) error {
 	text, err := io.ReadAll(io.LimitReader(source, maxDocument+1))
 	switch {
 	case err != nil:
-		return "", err
+		return err
 	case len(text) > maxDocument:
-		return "", errors.New("the document is larger than 64 MiB; split it, or give its links as a list")
-	case f == formatHTML:
-		return "", readHTML(text, yield)
-	case f == formatXML:
-		return readXML(text, yield)
+		return errors.New("the document is larger than 64 MiB; split it, or give its links as a list")
+	case d.Format == formatHTML:
+		return d.readHTML(text)
+	case d.Format == formatXML:
+		return d.readXML(text)
 	}
-	readMarkdown(string(text), yield)
-	return "", nil
+	d.readMarkdown(string(text))
+	return nil
 }
 
-func readHTML(text []byte, yield func(Link) bool) error {
-	var source io.Reader = bytes.NewReader(text)
+func (d *document) readHTML(text []byte) (err error) {
 	if !utf8.Valid(text) {
 		encoding, _, _ := charset.DetermineEncoding(text, "")
-		source = encoding.NewDecoder().Reader(source)
+		text, err = encoding.NewDecoder().Bytes(text)
 	}
-	tokens := html.NewTokenizer(source)
+	d.base = findBase(text)
+	tokens := html.NewTokenizer(bytes.NewReader(text))
 	hiddenBy := "" // the open element whose text is code, or a link's label
 	for next := 1; tokens.Next() != html.ErrorToken; {
 		line := next
@@ -65,21 +76,19 @@ func readHTML(text []byte, yield func(Link) bool) error {
 		token := tokens.Token()
 		switch token.Type {
 		case html.StartTagToken, html.SelfClosingTagToken:
-			if slices.ContainsFunc(token.Attr, isConnectionHint) {
-				continue
+			if token.Data == "base" || has(token, "rel", "preconnect") || has(token, "rel", "dns-prefetch") {
+				continue // Its URL need not be a page.
 			}
 			for _, a := range token.Attr {
-				if a.Key == "action" && slices.ContainsFunc(token.Attr, isPost) {
-					continue
-				}
-				if !scanField(a.Key, a.Val, line, yield) {
+				isPost := a.Key == "action" && has(token, "method", "post")
+				if !isPost && !d.scanField(a.Key, a.Val, line) {
 					return nil
 				}
 			}
 			if token.Data == "noscript" {
 				tokens.NextIsNotRawText()
 			}
-			isLink := token.Data == "a" && slices.ContainsFunc(token.Attr, func(a html.Attribute) bool { return a.Key == "href" })
+			isLink := token.Data == "a" && slices.ContainsFunc(token.Attr, isHref)
 			if token.Type == html.StartTagToken && (isLink || token.Data == "script" || token.Data == "style") {
 				hiddenBy = token.Data
 			}
@@ -88,27 +97,34 @@ func readHTML(text []byte, yield func(Link) bool) error {
 				hiddenBy = ""
 			}
 		case html.TextToken:
-			if hiddenBy == "" && !scanProse(token.Data, line, yield) {
+			if hiddenBy == "" && !scanProse(token.Data, line, d.yield) {
 				return nil
 			}
 		}
 	}
-	if errors.Is(tokens.Err(), io.EOF) {
-		return nil
+	return err
+}
+
+// findBase looks ahead, since the first <base href> also holds for the links above it.
+func findBase(text []byte) *url.URL {
+	for tokens := html.NewTokenizer(bytes.NewReader(text)); tokens.Next() != html.ErrorToken; {
+		token := tokens.Token()
+		href := slices.IndexFunc(token.Attr, isHref)
+		if token.Data == "base" && href >= 0 {
+			base, _ := parseURL(strings.TrimSpace(token.Attr[href].Val), false) // A relative one is of no use.
+			return base
+		}
 	}
-	return tokens.Err()
+	return nil
 }
 
-// isConnectionHint is true for a rel whose URL names a host, and no page on it.
-func isConnectionHint(a html.Attribute) bool {
-	return a.Key == "rel" && (strings.EqualFold(a.Val, "preconnect") || strings.EqualFold(a.Val, "dns-prefetch"))
+func isHref(a html.Attribute) bool { return a.Key == "href" }
+
+func has(token html.Token, key, value string) bool {
+	return slices.ContainsFunc(token.Attr, func(a html.Attribute) bool { return a.Key == key && strings.EqualFold(a.Val, value) })
 }
 
-func isPost(a html.Attribute) bool {
-	return a.Key == "method" && strings.EqualFold(a.Val, "post")
-}
-
-func readXML(text []byte, yield func(Link) bool) (note string, err error) {
+func (d *document) readXML(text []byte) error {
 	tokens := xml.NewDecoder(bytes.NewReader(text))
 	tokens.Strict = false // a bare & in a URL is common
 	tokens.Entity = xml.HTMLEntity
@@ -123,53 +139,70 @@ func readXML(text []byte, yield func(Link) bool) (note string, err error) {
 		line, _ := tokens.InputPos()
 		token, err := tokens.Token()
 		if errors.Is(err, io.EOF) {
-			return note, nil
+			return nil
 		}
 		if err != nil {
-			return note, fmt.Errorf("%w; the rest was not checked; if it is not XML, use -format", err)
+			return fmt.Errorf("%w; the rest was not checked; -format md finds the URLs in any text", err)
 		}
 		switch token := token.(type) {
 		case xml.StartElement:
-			element = token.Name.Local
+			element, d.root = token.Name.Local, cmp.Or(d.root, token.Name.Local)
 			depth++
 			if depth > maxDepth {
-				return note, fmt.Errorf("line %d has more than 100,000 open elements; the rest was not checked", line)
+				return fmt.Errorf("line %d has more than 100,000 open elements; the rest was not checked", line)
 			}
-			if element == "sitemapindex" {
-				note = indexNote
+			if d.IsSitemap && strings.EqualFold(d.root, "html") {
+				return errors.New("it is a web page, not a sitemap")
 			}
 			for _, a := range token.Attr {
-				if a.Name.Space != "xmlns" && !scanField(a.Name.Local, a.Value, line, yield) {
-					return note, nil
+				if a.Name.Space != "xmlns" && !d.scanField(a.Name.Local, a.Value, line) {
+					return nil
 				}
 			}
 		case xml.EndElement:
 			element = ""
 			depth--
 		case xml.CharData:
-			if !scanField(element, string(token), line, yield) {
-				return note, nil
+			if !d.scanField(element, string(token), line) {
+				return nil
 			}
 		}
 	}
 }
 
-// scanField yields the links in an attribute or an element's text, and reports
-// whether yield wants more.
-func scanField(name, value string, line int, yield func(Link) bool) bool {
+// scanField yields the links in an attribute or an element's text.
+func (d *document) scanField(name, value string, line int) bool {
 	name = strings.ToLower(name)
 	trimmed := strings.TrimSpace(value)
 	switch {
 	case notPage.MatchString(name):
 		return true
-	case strings.HasSuffix(name, "srcset"): // other commas belong to the URLs
-		value = strings.ReplaceAll(value, ",http", ", http")
-	case slices.Contains(urlAttributes, name), slices.Contains(urlElements, name) && !urlAfterWord.MatchString(trimmed):
-		// As in a browser, a URL may be wrapped over lines.
-		trimmed = dropBreaks.Replace(trimmed)
-		return !hasScheme(trimmed) || yield(parsePart(trimmed, trimmed, line))
-	case hasScheme(trimmed) && !strings.ContainsAny(trimmed, " \t\n"):
-		return yield(parsePart(trimmed, trimmed, line))
+	case strings.HasSuffix(name, "srcset"):
+		urls := srcsetGap.Split(strings.ReplaceAll(trimmed, ",http", ", http"), -1)
+		return !slices.ContainsFunc(urls, func(u string) bool { return !d.scanURL(u, line) })
+	case slices.Contains(urlAttributes, name), slices.Contains(urlElements, name) && !urlAfterWord.MatchString(trimmed),
+		hasScheme(trimmed) && !strings.ContainsAny(trimmed, " \t\n"):
+		return d.scanURL(dropBreaks.Replace(trimmed), line) // As in a browser, a URL may be wrapped over lines.
 	}
-	return scanProse(value, line, yield)
+	return scanProse(value, line, d.yield)
+}
+
+// scanURL yields a URL that may be relative, unless it leads to no other web page.
+func (d *document) scanURL(text string, line int) bool {
+	switch {
+	case hasScheme(text):
+		l := parsePart(text, text, line)
+		l.IsSitemap = d.root == "sitemapindex"
+		return d.yield(l)
+	case text == "" || text[0] == '#' || anyScheme.MatchString(text):
+		return true
+	case d.base == nil:
+		d.Skipped.Add(1)
+		return true
+	}
+	resolved, err := d.base.Parse(Escape(text))
+	if err != nil {
+		return d.yield(Link{Line: line, Text: password.ReplaceAllString(text, masked), Err: fmt.Errorf("line %d is not a URL to check: it is malformed", line)})
+	}
+	return d.yield(parsePart(resolved.String(), "", line))
 }

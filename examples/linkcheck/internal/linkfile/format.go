@@ -1,9 +1,7 @@
 package linkfile
 
 import (
-	"cmp"
 	"errors"
-	"path/filepath"
 	"strings"
 )
 
@@ -27,7 +25,7 @@ var formats = map[string]Format{
 	"csv":  formatTable, "tsv": formatTable, "table": formatTable,
 	"md": formatMarkdown, "markdown": formatMarkdown,
 	"html": formatHTML, "htm": formatHTML, "xhtml": formatHTML,
-	"xml": formatXML,
+	"xml": formatXML, "rss": formatXML, "atom": formatXML, "opml": formatXML,
 }
 
 // Set chooses the format that a flag or an extension names.
@@ -38,12 +36,4 @@ func (f *Format) Set(name string) error {
 	}
 	*f = named
 	return nil
-}
-
-func formatOf(fileName string) Format {
-	extension := strings.ToLower(filepath.Ext(fileName))
-	if extension == ".rss" || extension == ".atom" || extension == ".opml" {
-		return formatXML
-	}
-	return cmp.Or(formats[strings.TrimPrefix(extension, ".")], formatList)
 }

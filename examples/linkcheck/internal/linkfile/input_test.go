@@ -11,12 +11,7 @@ func readAs(t *testing.T, f Format, file string) (string, *Input) {
 	t.Helper()
 	in := &Input{Source: strings.NewReader(file), Format: f}
 	var got []string
-	last := 0
 	for l := range in.Links {
-		if l.Line <= last {
-			t.Errorf("%q: line %d follows %d", file, l.Line, last)
-		}
-		last = l.Line
 		if l.Err != nil {
 			l.Text = "!" + l.Text
 			if strings.Contains(l.Err.Error(), "secret") {
@@ -35,7 +30,7 @@ func wantLinks(t *testing.T, f Format, cases map[string]string) {
 	for file, want := range cases {
 		file = expand(file)
 		for _, saved := range []string{file, strings.ReplaceAll(file, "\n", "\r"), inUTF16(binary.LittleEndian, file)} {
-			if got, in := readAs(t, f, saved); got != expand(want) || in.Err != nil {
+			if got, in := readAs(t, f, saved); got != expand(want) || (in.Err != nil) != (want == "") {
 				t.Errorf("%q\n got %s, %v\nwant %s", file, got, in.Err, expand(want))
 				break
 			}
@@ -176,8 +171,8 @@ func TestAmbiguousTableSaysHowItWasRead(t *testing.T) {
 		"http://a.example/1,2\nhttp://a.example/": "sep=,",
 		"url,n\nhttp://a.example/1,2":             "",
 	} {
-		if _, in := readAs(t, formatTable, file); !strings.Contains(in.Note(), want) || want == "" && in.Note() != "" {
-			t.Errorf("%q: %q", file, in.Note())
+		if _, in := readAs(t, formatTable, file); !strings.Contains(in.Note, want) || want == "" && in.Note != "" {
+			t.Errorf("%q: %q", file, in.Note)
 		}
 	}
 }

@@ -11,13 +11,14 @@ import (
 const commonSeparators, rareSeparators = "\t;|,", "^~\x1f；， "
 
 var (
-	separatorLine  = regexp.MustCompile(`^"?(?i:sep)=([^"\n])"?[,;\t ]*\n`)
-	mistypedScheme = regexp.MustCompile(`^\s*\pL*(:/|;?//)`)
-	linkHeading    = regexp.MustCompile(`(?i)url|link|href|host|domain|site`)
-	plainHeading   = regexp.MustCompile(`^\s*(?i:url|link|href)\s*$`)
+	separatorLine = regexp.MustCompile(`^"?(?i:sep)=([^"\n])"?[,;\t ]*\n`)
+	linkHeading   = regexp.MustCompile(`(?i)url|link|href|host|domain|site`)
+	plainHeading  = regexp.MustCompile(`^\s*(?i:url|link|href)\s*$`)
 	// Other text above the links is more likely a title, which says nothing of columns.
 	loneHeading   = regexp.MustCompile(`^\s*(\S+|.* (?i:url|link|address))\s*$`)
 	pathParameter = regexp.MustCompile(`^[\w.-]+=`)
+	// A first row like "htp://a.example,Home" must not pass for the header.
+	isMistyped = regexp.MustCompile(`^\s*\pL*(:/|;?//)`).MatchString
 )
 
 // A layout is the shape of a table, as its first rows show it.
@@ -75,11 +76,6 @@ func layoutWith(sample string, separator rune) layout {
 // even if the first of them holds no link.
 func (r record) isPlainHeader() bool {
 	return len(r.cells) > 1 && !slices.Contains(r.cells[1:], "") && slices.ContainsFunc(r.cells, plainHeading.MatchString)
-}
-
-// isMistyped keeps a first row like "htp://a.example,Home" from passing for the header.
-func isMistyped(cell string) bool {
-	return mistypedScheme.MatchString(cell)
 }
 
 // score is 0 if the separator does not separate columns. That is hard to be sure
@@ -142,13 +138,8 @@ func (l layout) isOneSpacedURL(r record) bool {
 
 // isMostlySplit is false for a list in which only a few lines hold the separator.
 func (l layout) isMostlySplit() bool {
-	split := 0
-	for _, r := range l.rows {
-		if len(r.cells) > 1 {
-			split++
-		}
-	}
-	return 2*split > len(l.rows)
+	split := slices.DeleteFunc(slices.Clone(l.rows), func(r record) bool { return len(r.cells) < 2 })
+	return 2*len(split) > len(l.rows)
 }
 
 // linkColumn returns the one column where a bare host name counts as a link.

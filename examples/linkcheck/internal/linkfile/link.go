@@ -12,10 +12,11 @@ import (
 
 // A Link is one row of the report. It has either a URL or an Err.
 type Link struct {
-	Line int    // Input raises it where links share a line, so that it always grows
-	Text string // to print: it holds no password
-	URL  *url.URL
-	Err  error
+	Line      int
+	Text      string // to print: it holds no password
+	URL       *url.URL
+	Err       error
+	IsSitemap bool // a sitemap index names it
 }
 
 var (
@@ -40,8 +41,9 @@ var (
 	// This stops short of any password.
 	printableStart = regexp.MustCompile(`^(\w+://)?[^:]{0,40}`)
 
-	aroundPath = regexp.MustCompile(`(?s)^([^/?#]*//[^/?#]*)?([^?#]*)(.*)`)
-	percent    = regexp.MustCompile(`%([[:xdigit:]]{2})?`)
+	aroundPath    = regexp.MustCompile(`(?s)^([^/?#]*//[^/?#]*)?([^?#]*)([^#]*)`)
+	unsafeInPath  = regexp.MustCompile(`%([[:xdigit:]]{2})?|[ "<>^{|}\\\x60[:^ascii:]]`)
+	unsafeInQuery = regexp.MustCompile(`[ "<>'[:^ascii:]]`)
 )
 
 var errNotUTF8 = errors.New("it is not UTF-8 text; save the file as UTF-8")
@@ -116,17 +118,17 @@ func looksLikeLink(text string) bool {
 	return hasScheme(text) || !addressScheme.MatchString(text) && bareHost.MatchString(text)
 }
 
-// EscapeStrayPercents escapes each % in a URL's path that begins no escape, as in
-// "/100%". The URL may be relative. Its query is sent as it stands.
-func EscapeStrayPercents(text string) string {
+// Escape returns a URL, which may be relative, as a browser would send it: with
+// unsafe characters escaped, and no fragment. It also mends a stray %, as in "/100%".
+func Escape(text string) string {
 	parts := aroundPath.FindStringSubmatch(text)
-	path := percent.ReplaceAllStringFunc(parts[2], func(s string) string {
-		if s == "%" {
-			return "%25"
+	path := unsafeInPath.ReplaceAllStringFunc(parts[2], func(s string) string {
+		if s[0] == '%' && len(s) > 1 {
+			return s
 		}
-		return s
+		return url.PathEscape(s)
 	})
-	return parts[1] + path + parts[3]
+	return parts[1] + path + unsafeInQuery.ReplaceAllStringFunc(parts[3], url.PathEscape)
 }
 
 func unquote(s string) string {
@@ -142,8 +144,7 @@ func unquote(s string) string {
 }
 
 func parseURL(text string, mayHavePassword bool) (*url.URL, error) {
-	sent, _, _ := strings.Cut(text, "#")
-	u, err := url.Parse(EscapeStrayPercents(sent))
+	u, err := url.Parse(Escape(text))
 	switch {
 	case !utf8.ValidString(text) || strings.Contains(text, "\x00"):
 		return nil, errNotUTF8
@@ -156,6 +157,5 @@ func parseURL(text string, mayHavePassword bool) (*url.URL, error) {
 	case userAsHost.MatchString(text) && u.Hostname() != "localhost":
 		return nil, errors.New("escape the /, ? or # in its password")
 	}
-	u.RawQuery = strings.ReplaceAll(u.RawQuery, " ", "%20") // net/url escapes only the path's
 	return u, nil
 }

@@ -18,11 +18,14 @@ var (
 	loneLabel       = regexp.MustCompile(label + `$`)
 	loneDestination = regexp.MustCompile(containers + destination)
 
+	// A target with no colon has no scheme.
+	relativeTarget = regexp.MustCompile(`(?:\]\(|` + label + `|\b(?:href|src)=["'])<?[^\s#:<>)"'][^\s:>)"']*[\s>)"']`)
+
 	fenceOpening = regexp.MustCompile(containers + "(?:(```+)[^`]*$|(~~~+)|(?i:<pre[\\s>]))")
 	indentedCode = regexp.MustCompile(`^( {4}| {0,3}\t)`)
 )
 
-func readMarkdown(text string, yield func(Link) bool) {
+func (d *document) readMarkdown(text string) {
 	var code codeBlock
 	number, afterLabel := 0, false
 	for line := range strings.Lines(text) {
@@ -40,9 +43,12 @@ func readMarkdown(text string, yield func(Link) bool) {
 			case !isCode && isLoneHost(line):
 				links, prose = splitLine(line, number), ""
 			}
+			if !isCode {
+				d.Skipped.Add(int64(len(relativeTarget.FindAllString(line+"\n", -1))))
+			}
 			afterLabel = loneLabel.MatchString(line)
 		}
-		if !yieldAll(links, yield) || !scanProse(prose, number, yield) {
+		if !yieldAll(links, d.yield) || !scanProse(prose, number, d.yield) {
 			return
 		}
 	}

@@ -5,14 +5,13 @@ import (
 	"regexp"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 )
 
 var (
 	schemeInProse = regexp.MustCompile(`(?i)https?://`)
 	namespaceAttr = regexp.MustCompile(`xmlns(:[\w.-]+)?\s*=\s*["']$`)
 	// Between these and their closing marks, a URL may hold spaces.
-	spacedOpening = regexp.MustCompile(`(\]\(\s*<|(?i:href|src)\s*=\s*["'])$`)
+	spacedOpening = regexp.MustCompile(`(\]\(\s*<|(?i:href|src|url)\s*=\s*["'])$`)
 	// An entity needs its semicolon, or "?a=1&copy=2" would gain a ©.
 	escape         = regexp.MustCompile(`&#?\w+;|\\[[:punct:]]`)
 	entityAtEnd    = regexp.MustCompile(`&#?\w+;$`)
@@ -110,7 +109,7 @@ func urlLength(text, stops string) int {
 		case escaped:
 		case strings.ContainsRune(stops, r), r == '|' && !inQuery, r == '&' && escapedURLStop.MatchString(text[i:]):
 			return i
-		case strings.ContainsRune(",;|", r) && !inQuery && hasScheme(text[i+utf8.RuneLen(r):]):
+		case strings.ContainsRune(",;|", r) && !inQuery && hasScheme(text[i+1:]):
 			return i
 		case r == '?':
 			inQuery = true

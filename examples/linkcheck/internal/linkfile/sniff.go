@@ -7,8 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"regexp"
 )
+
+const unsupported = "the input is %s, which linkcheck does not read; %s"
 
 // packedFormats are known by their first bytes, whatever the file's name.
 var packedFormats = []struct{ magic, name, advice string }{
@@ -24,33 +27,25 @@ var packedFormats = []struct{ magic, name, advice string }{
 var (
 	xmlStart = regexp.MustCompile(`^\s*<(\?xml|rss|opml|feed|rdf:RDF|urlset|sitemapindex)[\s>]`)
 	jsonName = regexp.MustCompile(`(?i)\.(json[lc]?|ndjson)$`)
-
-	errJSON    = unsupported("JSON or JSON lines", "extract the URLs, one to a line, with a tool such as jq")
-	errNotText = errors.New("the input is not text; unpack or export it, and save it as UTF-8")
 )
-
-func unsupported(name, advice string) error {
-	return fmt.Errorf("the input is %s, which linkcheck does not read; %s", name, advice)
-}
-
-func rejectPacked(source *bufio.Reader) error {
-	for _, f := range packedFormats {
-		if startsWith(source, f.magic) {
-			return unsupported(f.name, f.advice)
-		}
-	}
-	return nil
-}
 
 // chooseFormat goes by the flag, the file's name and how its text begins.
 func (in *Input) chooseFormat(head []byte) (Format, error) {
-	byName := formatOf(in.Name)
+	for _, f := range packedFormats {
+		if bytes.HasPrefix(head, []byte(f.magic)) {
+			return "", fmt.Errorf(unsupported, f.name, f.advice)
+		}
+	}
+	byName := formatList
+	_ = byName.Set(filepath.Ext(in.Name))                                               // Any other extension leaves it a list.
 	findsURLs := in.Format != "" && in.Format != formatList && in.Format != formatTable // in any text
 	switch {
-	case isBinary(head):
-		return "", errNotText
+	case bytes.Count(head[:min(len(head), 512)], []byte{0}) > 2: // A stray NUL may pass. Archives and unmarked UTF-16 have many.
+		return "", errors.New("the input is not text; unpack or export it, and save it as UTF-8")
 	case !findsURLs && isJSON(in.Name, head):
-		return "", errJSON
+		return "", fmt.Errorf(unsupported, "JSON or JSON lines", "extract the URLs, one to a line, with a tool such as jq")
+	case in.IsSitemap:
+		return formatXML, nil
 	case in.Format != "":
 		return in.Format, nil
 	case (byName == formatList || byName == formatTable) && xmlStart.Match(head):
@@ -69,11 +64,6 @@ func peekHead(text *bufio.Reader) []byte {
 			return head
 		}
 	}
-}
-
-// isBinary lets a stray NUL pass. Archives and unmarked UTF-16 begin with many.
-func isBinary(head []byte) bool {
-	return bytes.Count(head[:min(len(head), 512)], []byte{0}) > 2
 }
 
 // isJSON is false for text that only begins like it, such as "[1]: URL" or "[::1]:80".

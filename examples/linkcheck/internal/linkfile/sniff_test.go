@@ -62,16 +62,8 @@ func TestFormatComesFromTheText(t *testing.T) {
 		{"a.md", "{\"title\": \"x\"}\nSee " + a, a},
 		{"unpacked.gz", a, a},
 	} {
-		if got, in := readNamed(c.name, c.file); got != c.want || in.Err != nil || in.Note() != "" {
-			t.Errorf("%q as %q: %q, %v, %q", c.file, c.name, got, in.Err, in.Note())
-		}
-	}
-}
-
-func TestSitemapIndexHasANote(t *testing.T) {
-	for _, file := range []string{"<sitemapindex/>", `<s:sitemapindex xmlns:s="x"><s:loc>http://a.example/</s:loc></s:sitemapindex>`} {
-		if _, in := readNamed("a.xml", file); in.Note() != indexNote {
-			t.Errorf("%s: %q", file, in.Note())
+		if got, in := readNamed(c.name, c.file); got != c.want || in.Err != nil || in.Note != "" {
+			t.Errorf("%q as %q: %q, %v, %q", c.file, c.name, got, in.Err, in.Note)
 		}
 	}
 }

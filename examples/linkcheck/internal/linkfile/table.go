@@ -2,7 +2,6 @@ package linkfile
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -30,10 +29,7 @@ var (
 // readTable returns a note for the user if it had to guess the layout.
 func readTable(text io.Reader, yield func(Link) bool) (note string, err error) {
 	in := bufio.NewReaderSize(text, sampleSize)
-	sample, err := in.Peek(sampleSize)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return "", err
-	}
+	sample, _ := in.Peek(sampleSize) // An error comes up again when the rows are read.
 	shape, note := guessLayout(string(sample))
 	if shape.separator == 0 {
 		return note, readColumn(in, yield)
