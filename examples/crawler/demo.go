@@ -22,8 +22,14 @@ func (c *crawler) demo(ctx context.Context, _ []string, out io.Writer) error {
 	w := &web{arrivals: map[string][]time.Time{}}
 	server := httptest.NewServer(w)
 	defer server.Close()
-	c.base, c.retryIn, c.giveUpAfter = dialOnly(server), 400*time.Millisecond, 500*time.Millisecond
-	if err := c.crawl(ctx, demoSeeds, out); err != nil {
+	c.base = dialOnly(server)
+	return c.crawlWeb(ctx, w, out)
+}
+
+func (c *crawler) crawlWeb(ctx context.Context, w *web, out io.Writer) error {
+	c.retryIn, c.giveUpAfter = 400*time.Millisecond, 500*time.Millisecond
+	err := c.crawl(ctx, demoSeeds, out)
+	if err != nil {
 		return err
 	}
 	w.mu.Lock()
@@ -76,12 +82,14 @@ func (w *web) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 		rw.WriteHeader(http.StatusBadGateway)
 	case page == "slow.example/robots.txt":
 		fmt.Fprintln(rw, "User-agent: *\nCrawl-delay:", demoDelay.Seconds())
+	case page == "shop.example/robots.txt":
+		fmt.Fprintln(rw, "User-agent: *\nDisallow: /admin/")
 	case r.URL.Path == "/robots.txt":
 		http.NotFound(rw, r)
 	case page == "shop.example/away":
 		http.Redirect(rw, r, "http://other.example/", http.StatusFound)
 	case page == "shop.example/":
-		links = []string{"/flaky", "/away", "//blog.shop.example", "//help.shop.example", "//other.example"}
+		links = []string{"/flaky", "/away", "/admin/delete", "//blog.shop.example", "//help.shop.example", "//other.example"}
 		for i := range 20 {
 			links = append(links, fmt.Sprint("//dead.shop.example/", i))
 		}

@@ -1,5 +1,5 @@
-// Crawler follows links within the registered domains of its seeds, and prints what
-// became of each page. Of robots.txt it obeys Crawl-delay, but not Disallow.
+// Crawler follows links within the registered domains of its seeds, on their ports and the
+// default ones, and prints what became of each page. It obeys robots.txt and its Crawl-delay.
 //
 //	crawler [-pages N] URL...
 //
@@ -18,20 +18,26 @@ import (
 	"net/url"
 	"os"
 	"os/signal"
-	"strings"
 	"sync"
 	"time"
-
-	"golang.org/x/net/html"
-	"golang.org/x/net/publicsuffix"
 
 	"github.com/hostlimit/hostlimit/hostmap"
 	"github.com/hostlimit/hostlimit/transport"
 )
 
+// userAgent is also the product token that robots.txt names. Give your copy its own.
+const userAgent = "hostlimit-crawler"
+
+// These limits are in bytes.
+const (
+	maxPage   = 1 << 20
+	maxRobots = 500 << 10
+	maxURL    = 8000
+)
+
 func main() {
-	c := &crawler{retryIn: 5 * time.Second, giveUpAfter: 30 * time.Second}
-	flag.IntVar(&c.maxPages, "pages", 100, "visit at most this many pages")
+	c := &crawler{retryIn: 5 * time.Second, giveUpAfter: 30 * time.Second, log: slog.Default()}
+	flag.IntVar(&c.maxPages, "pages", 100, "visit at most this many pages, counting those that robots.txt disallows")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	run := c.crawl
@@ -48,59 +54,68 @@ func main() {
 type crawler struct {
 	maxPages             int
 	retryIn, giveUpAfter time.Duration
+	log                  *slog.Logger
 	base                 http.RoundTripper // nil, except in the demo
 
-	limiter *hostmap.Limiter
-	client  *http.Client
-	paced   sync.Map // the hosts whose robots.txt has been read
+	limiter                  *hostmap.Limiter
+	pageClient, robotsClient *http.Client
+
+	mu     sync.Mutex
+	robots map[origin]robots
 }
 
 func (c *crawler) crawl(ctx context.Context, seeds []string, out io.Writer) error {
 	if c.maxPages < 1 {
 		return errors.New("-pages must be at least 1")
 	}
-	domains := map[string]bool{}
-	for _, seed := range seeds {
-		if resolve(&url.URL{}, seed) == "" {
-			return fmt.Errorf("%q is not an http or https URL", seed)
-		}
-		domains[domain(hostmap.Key(seed))] = true
+	scope, err := newScope(seeds)
+	if err != nil {
+		return err
 	}
-	inScope := func(link string) bool { return link != "" && domains[domain(hostmap.Key(link))] }
-
 	c.limiter = hostmap.NewLimiter(hostmap.Config{
 		PerHost: 1, // so that a host's other pages wait while the first reads robots.txt
 		Group:   domain, GroupRule: hostmap.Rule{Limit: 2},
 		GiveUpAfter: c.giveUpAfter,
 		MaxPause:    time.Minute, // skip a host that asks for a longer wait
-		Logger:      slog.Default(),
+		Logger:      c.log,
 	})
-	c.client = &http.Client{
-		Transport: &transport.Transport{Base: c.base, Limiter: c.limiter, Timeout: 10 * time.Second, Feedback: transport.ReadFeedback},
-		CheckRedirect: func(req *http.Request, via []*http.Request) error {
-			if via[0].URL.Path == "/robots.txt" && len(via) <= 5 && inScope(req.URL.String()) {
-				return nil
-			}
-			return http.ErrUseLastResponse // a page's redirect is queued like any link
-		},
-	}
+	capped := &transport.Transport{Base: c.base, Limiter: c.limiter, Timeout: 10 * time.Second, Feedback: transport.ReadFeedback}
+	c.robotsClient = &http.Client{Transport: capped}
+	c.pageClient = &http.Client{Transport: capped, CheckRedirect: func(*http.Request, []*http.Request) error {
+		return http.ErrUseLastResponse // a page's redirect is checked and queued like any link
+	}}
+	c.robots = map[origin]robots{}
 
 	q := hostmap.NewQueue(ctx, c.limiter, hostmap.Key, c.fetch)
-	seen, retries := map[string]bool{}, map[string]int{}
-	visit := func(links []string) {
-		for _, link := range links {
-			link = resolve(&url.URL{}, link)
-			if inScope(link) && !seen[link] && len(seen) < c.maxPages {
+	seen, retries, full := map[string]bool{}, map[string]int{}, false
+	visit := func(from string, found links) {
+		tooLong := 0
+		for link := range found.all() {
+			if full {
+				break
+			}
+			switch {
+			case seen[link] || !scope.has(link):
+			case len(link) > maxURL:
+				tooLong++
+			case len(seen) == c.maxPages:
+				full = true
+			default:
 				seen[link] = true
-				if err := q.Add(ctx, link); err != nil {
+				err := c.enqueue(ctx, q, link)
+				if err != nil {
 					fmt.Fprintln(out, link, err)
 				}
 			}
 		}
+		if tooLong > 0 {
+			c.log.Warn("skipped links that are too long", "from", from, "links", tooLong, "limit", maxURL)
+		}
 	}
-	visit(seeds)
+	visit("the seeds", links{base: &url.URL{}, refs: seeds})
 	for page, r := range q.UntilIdle() { // after Ctrl-C, the pages that are left come with an error
-		retry := r.Err != nil && retries[page] < 2 && !errors.Is(r.Err, hostmap.ErrNotAdmitted)
+		final := errors.Is(r.Err, errDisallowed) || errors.Is(r.Err, hostmap.ErrNotAdmitted)
+		retry := r.Err != nil && !final && retries[page] < 2
 		switch {
 		case errors.Is(r.Err, errPaced) && q.Add(hostmap.WithPriority(ctx, 1), page) == nil:
 		case retry && q.AddAfter(ctx, page, c.retryIn<<retries[page]) == nil:
@@ -109,120 +124,20 @@ func (c *crawler) crawl(ctx context.Context, seeds []string, out io.Writer) erro
 			fmt.Fprintln(out, page, r.Err)
 		default:
 			fmt.Fprintln(out, page, r.Value.status)
-			visit(r.Value.links)
+			visit(page, r.Value.links)
 		}
+	}
+	if full {
+		c.log.Warn("the crawl was cut short: raise -pages to follow the other links", "pages", c.maxPages)
 	}
 	return context.Cause(ctx)
 }
 
-// errPaced sends a page back to the queue, where it waits for a Crawl-delay and holds no slot.
-var errPaced = errors.New("not fetched, because of a Crawl-delay")
-
-type answer struct {
-	status string
-	links  []string
-}
-
-// fetch gets one page. No page is requested until its host's Crawl-delay is known.
-func (c *crawler) fetch(ctx context.Context, page string) (answer, error) {
-	host := hostmap.Key(page)
-	if _, known := c.paced.Load(host); !known {
-		u, _ := url.Parse(page) // resolve has checked it
-		_, robots, err := c.get(ctx, resolve(u, "/robots.txt"))
-		if err != nil {
-			return answer{}, fmt.Errorf("robots.txt: %w", err)
-		}
-		delay := crawlDelay(robots)
-		c.limiter.SetRule(host, hostmap.Rule{Interval: delay})
-		c.limiter.Pause(host, delay) // the interval does not count from the request for robots.txt
-		c.paced.Store(host, true)
-		if delay > 0 {
-			return answer{}, errPaced
-		}
+// enqueue spares a page that is known to be disallowed the wait for a Crawl-delay.
+func (c *crawler) enqueue(ctx context.Context, q *hostmap.Queue[string, answer], page string) error {
+	rules, known := c.cachedRobots(page)
+	if known && !rules.allows(page) {
+		return errDisallowed
 	}
-	resp, body, err := c.get(ctx, page)
-	if err != nil {
-		return answer{}, err
-	}
-	return answer{resp.Status, links(resp, body)}, nil
-}
-
-// get reads up to a megabyte. Its errors are the failures that may pass.
-func (c *crawler) get(ctx context.Context, link string) (*http.Response, string, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, link, nil)
-	if err != nil {
-		return nil, "", err
-	}
-	resp, err := c.client.Do(req)
-	if err != nil {
-		return nil, "", err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode == http.StatusTooManyRequests || resp.StatusCode >= 500 {
-		return nil, "", errors.New(resp.Status)
-	}
-	body, err := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
-	return resp, string(body), err
-}
-
-// domain gives "shop.example" for the key "blog.shop.example:8080". An IP address is its own domain.
-func domain(key string) string {
-	name := (&url.URL{Host: key}).Hostname()
-	if registered, err := publicsuffix.EffectiveTLDPlusOne(name); err == nil {
-		return registered
-	}
-	return name
-}
-
-// resolve returns ref as a whole URL with no fragment, or "" if it names no web page.
-func resolve(base *url.URL, ref string) string {
-	u, err := base.Parse(strings.TrimSpace(ref))
-	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return ""
-	}
-	if u.Path == "" {
-		u.Path = "/"
-	}
-	u.Fragment = ""
-	return u.String()
-}
-
-// links returns where a redirect leads, or else the links of an HTML page.
-func links(resp *http.Response, body string) (found []string) {
-	if to, err := resp.Location(); err == nil {
-		return []string{to.String()}
-	}
-	if resp.StatusCode != http.StatusOK || !strings.Contains(resp.Header.Get("Content-Type"), "html") {
-		return nil
-	}
-	for z := html.NewTokenizer(strings.NewReader(body)); z.Next() != html.ErrorToken; {
-		tag := z.Token()
-		for _, attr := range tag.Attr {
-			if tag.Data == "a" && attr.Key == "href" {
-				found = append(found, resolve(resp.Request.URL, attr.Val))
-			}
-		}
-	}
-	return found
-}
-
-// crawlDelay returns the delay that a robots.txt asks of every crawler.
-func crawlDelay(robots string) (delay time.Duration) {
-	forAll, previous := true, ""
-	for line := range strings.Lines(strings.ToLower(strings.TrimPrefix(robots, "\uFEFF"))) {
-		line, _, _ = strings.Cut(line, "#")
-		name, value, ok := strings.Cut(line, ":")
-		if !ok {
-			continue
-		}
-		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
-		if name == "user-agent" { // several in a row share the rules that follow
-			forAll = value == "*" || forAll && previous == name
-		}
-		if d, err := time.ParseDuration(value + "s"); err == nil && name == "crawl-delay" && forAll {
-			delay = max(delay, d)
-		}
-		previous = name
-	}
-	return delay
+	return q.Add(ctx, page)
 }
