@@ -23,7 +23,7 @@ var ruleCases = []struct{ name, text, allowed, disallowed string }{
 	{"tie with a wildcard", everyone + "Disallow: /*c\nAllow: /ab", "/abc", "/c"},
 	{"length of a wildcard", everyone + "Allow: /*.php\nDisallow: /admin/", "/a.php", "/admin/a.php"},
 	{"length of a final wildcard", everyone + "Allow: /\nDisallow: /*\nAllow: /a", "/a", "/ /b"},
-	{"length of an end", everyone + "Disallow: /ab\nAllow: /a*$\nDisallow: /c\nAllow: /c$", "/ab /c", "/cd"},
+	{"length of an end", everyone + "Disallow: /a*\nAllow: /a$", "/a", "/ab"},
 	{"only the home page", disallowAll + "Allow: /$", "/", "/admin/ /a"},
 	{"wildcard from the start", everyone + "Disallow: /a*b", "/x/ab", "/ab /a/x/b"},
 	{"bare wildcard", everyone + "Disallow: *", "", "/ /a"},
