@@ -56,7 +56,7 @@ var errBusy = errors.New("the API is busy")
 func run(ctx context.Context, api, apiKey, file string, out, progress io.Writer) error {
 	u, err := url.Parse(api)
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return fmt.Errorf("%q is not an http or https URL", api)
+		return errors.New("the API's address is not an http or https URL")
 	}
 	jobs, err := load(file)
 	if err != nil {
@@ -136,7 +136,7 @@ func post(ctx context.Context, client *http.Client, api, apiKey, body string) ([
 	}
 	resp, err := client.Do(req)
 	if err != nil {
-		return nil, err
+		return nil, errors.Unwrap(err) // The outer error quotes the URL, which may hold a key.
 	}
 	defer resp.Body.Close()
 	answer, err := io.ReadAll(resp.Body)

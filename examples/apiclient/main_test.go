@@ -157,3 +157,16 @@ func TestOnlyAStalledAnswerIsCut(t *testing.T) {
 		})
 	}
 }
+
+func TestErrorsHoldNoKeyFromTheURL(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	defer server.Close()
+	for api, want := range map[string]string{server.URL + "/?key=hunter2": "EOF", "htp://me:hunter2@a.example": "not an http"} {
+		var out strings.Builder
+		err := run(t.Context(), api, "", writeFile(t, "{}"), &out, io.Discard)
+		got := fmt.Sprint(&out, err)
+		if strings.Contains(got, "hunter2") || !strings.Contains(got, want) {
+			t.Errorf("got %q, want %q and no key", got, want)
+		}
+	}
+}

@@ -51,10 +51,10 @@ func (c *crawler) fetch(ctx context.Context, page string) (answer, error) {
 	case resp.StatusCode == http.StatusOK && strings.Contains(resp.Header.Get("Content-Type"), "html"):
 		found = htmlLinks(resp.Request.URL, body)
 		if cut {
-			c.log.Warn("the page is too large: links after the limit are not followed", "page", page, "limit", maxPage)
+			c.log.Warn("the page is too large: links after the limit are not followed", "page", redacted(page), "limit", maxPage)
 		}
 		if len(found.base.String()) > maxURL { // each link would cost a copy of it
-			c.log.Warn("the page's base URL is too long: relative links are not followed", "page", page, "limit", maxURL)
+			c.log.Warn("the page's base URL is too long: relative links are not followed", "page", redacted(page), "limit", maxURL)
 			found.base = &url.URL{}
 		}
 	}
@@ -89,7 +89,7 @@ func (c *crawler) fetchRobots(ctx context.Context, page string) (robots, error) 
 	case resp.StatusCode/100 != 2:
 		return robots{}, errors.New(resp.Status)
 	case cut:
-		c.log.Warn("robots.txt is too large: rules after the limit are not read", "url", link, "limit", maxRobots)
+		c.log.Warn("robots.txt is too large: rules after the limit are not read", "url", redacted(link), "limit", maxRobots)
 		text = text[:strings.LastIndexAny(text, "\r\n")+1] // half of an Allow would allow too much
 	}
 	rules, err := parseRobots(text)

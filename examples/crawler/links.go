@@ -31,7 +31,7 @@ func htmlLinks(page *url.URL, body string) links {
 			found.refs = append(found.refs, tag.Attr[href].Val)
 		case tag.Data == "base" && !hasBase: // the first one holds for the whole page
 			hasBase = true
-			base, err := page.Parse(plainDots.Replace(strings.TrimSpace(tag.Attr[href].Val)))
+			base, err := page.Parse(tidy(tag.Attr[href].Val))
 			if err == nil && base.Opaque == "" {
 				found.base = base
 			}
@@ -54,12 +54,30 @@ func (l links) all() iter.Seq[string] {
 
 var (
 	plainDots  = strings.NewReplacer("%2e", ".", "%2E", ".") // or /%2e%2e/ would get around a Disallow
-	notInQuery = regexp.MustCompile(`[^!-~]|["<>]`)          // net/http would send these raw
+	lineBreaks = strings.NewReplacer("\t", "", "\r", "", "\n", "")
+	percent    = regexp.MustCompile(`%(?:[[:xdigit:]]{2})?`)
+	notInQuery = regexp.MustCompile(`[^!-~]|["<>]`) // net/http would send these raw
 )
+
+// tidy mends what a browser accepts in a link, and net/url does not.
+func tidy(ref string) string {
+	return percent.ReplaceAllStringFunc(plainDots.Replace(lineBreaks.Replace(strings.TrimSpace(ref))), func(s string) string {
+		if s == "%" {
+			return "%25"
+		}
+		return s
+	})
+}
+
+// redacted hides the password in a link that resolve has returned.
+func redacted(link string) string {
+	u, _ := url.Parse(link)
+	return u.Redacted()
+}
 
 // resolve returns ref as a whole URL with no fragment, or "" if it names no web page.
 func resolve(base *url.URL, ref string) string {
-	u, err := base.Parse(plainDots.Replace(strings.TrimSpace(ref)))
+	u, err := base.Parse(tidy(ref))
 	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return ""
 	}
@@ -77,10 +95,10 @@ type site struct{ domain, port string }
 
 func newScope(seeds []string) (scope, error) {
 	s := scope{}
-	for _, seed := range seeds {
+	for i, seed := range seeds {
 		link := resolve(&url.URL{}, seed)
 		if link == "" {
-			return nil, fmt.Errorf("%q is not an http or https URL", seed)
+			return nil, fmt.Errorf("seed %d is not an http or https URL", i+1)
 		}
 		at := siteOf(link)
 		s[at], s[site{domain: at.domain}] = true, true

@@ -104,7 +104,7 @@ func (c *crawler) crawl(ctx context.Context, seeds []string, out io.Writer) erro
 				seen[link] = true
 				err := c.enqueue(ctx, q, link)
 				if err != nil {
-					fmt.Fprintln(out, link, err)
+					fmt.Fprintln(out, redacted(link), err)
 				}
 			}
 		}
@@ -121,10 +121,10 @@ func (c *crawler) crawl(ctx context.Context, seeds []string, out io.Writer) erro
 		case retry && q.AddAfter(ctx, page, c.retryIn<<retries[page]) == nil:
 			retries[page]++
 		case r.Err != nil:
-			fmt.Fprintln(out, page, r.Err)
+			fmt.Fprintln(out, redacted(page), r.Err)
 		default:
-			fmt.Fprintln(out, page, r.Value.status)
-			visit(page, r.Value.links)
+			fmt.Fprintln(out, redacted(page), r.Value.status)
+			visit(redacted(page), r.Value.links)
 		}
 	}
 	if full {

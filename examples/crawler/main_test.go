@@ -295,3 +295,24 @@ func TestLinksTakeLittleMemoryUnderALongURL(t *testing.T) {
 		t.Errorf("got %v, and a heap of %d MiB", err, heap.peak>>20)
 	}
 }
+
+func TestFollowsLinksThatABrowserMends(t *testing.T) {
+	pages := map[string]string{"http://a.example/": "<a href='/100%.html'></a><a href='/long\n\tname%41'></a>"}
+	asked, _ := crawlSites(t, 10, pages, "http://a.example/")
+	for _, want := range []string{"http://a.example/100%25.html", "http://a.example/longname%41"} {
+		if !slices.Contains(asked, want) {
+			t.Errorf("%s is not among %q", want, asked)
+		}
+	}
+}
+
+func TestPrintsNoPassword(t *testing.T) {
+	const seed = "http://me:hunter2@a.example/"
+	pages := map[string]string{seed: "<a href=/down></a><a href=/" + strings.Repeat("x", maxURL) + "></a>", seed + "down": "= 0"}
+	_, out := crawlSites(t, 10, pages, seed)
+	_, err := newScope([]string{"htp://me:hunter2@a.example/"})
+	out += fmt.Sprint(err)
+	if strings.Contains(out, "hunter2") || !strings.Contains(out, "a.example/down") || !strings.Contains(out, "seed 1") {
+		t.Errorf("got:\n%s", out)
+	}
+}

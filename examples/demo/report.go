@@ -45,7 +45,8 @@ func (r report) peaks() (all, oneHost int) {
 }
 
 func (r report) check() error {
-	if all, oneHost := r.peaks(); all > global || oneHost > perHost {
+	all, oneHost := r.peaks()
+	if all > global || oneHost > perHost {
 		return fmt.Errorf("a cap was broken: the servers saw %d in all and %d on one host", all, oneHost)
 	}
 	return r.wrong

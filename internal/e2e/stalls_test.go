@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/hostlimit/hostlimit/hostmap"
 	"github.com/hostlimit/hostlimit/internal/testkit"
 	"github.com/hostlimit/hostlimit/transport"
 )
@@ -173,6 +174,54 @@ func TestAnswerDuringAStuckUploadKeepsToTheTimeouts(t *testing.T) {
 				wantTimeout(t, err, false)
 			})
 		}
+	}
+}
+
+// A stuck upload blocks every write on its HTTP/2 connection, and a Read of a download must
+// write to open its window. The pool closes that connection once its requests have timed out.
+func TestDownloadBesideAStuckUploadKeepsToTheTimeouts(t *testing.T) {
+	for name, set := range timeouts {
+		t.Run(name, func(t *testing.T) {
+			l, uploading := deafListener{deaf: make(chan struct{}), over: make(chan struct{})}, make(chan struct{})
+			server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if r.Method == http.MethodPost {
+					close(l.deaf)
+					close(uploading)
+				} else {
+					flush(w, "x")
+					<-uploading
+					_, _ = io.Copy(w, endless{})
+				}
+				<-l.over
+			}))
+			l.Listener = server.Listener
+			server.Listener, server.EnableHTTP2 = l, true
+			server.Config.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerConnection: 1 << 30, MaxReceiveBufferPerStream: 1 << 30}
+			server.StartTLS()
+			defer server.Close()
+			defer close(l.over)
+
+			client := transport.NewClient(testkit.Limiter(t, hostmap.Config{}))
+			tr := client.Transport.(*transport.Transport)
+			tr.Base.(*http.Transport).TLSClientConfig = server.Client().Transport.(*http.Transport).TLSClientConfig.Clone()
+			set(tr, time.Second)
+			download, err := client.Get(server.URL)
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer download.Body.Close()
+			var upload sync.WaitGroup
+			defer upload.Wait()
+			upload.Go(func() {
+				_, err := client.Post(server.URL, "text/plain", endless{})
+				wantTimeout(t, err, false)
+			})
+			for err == nil { // It reads slowly, so that the upload fills the socket first.
+				_, err = download.Body.Read(make([]byte, 16<<10))
+				time.Sleep(5 * time.Millisecond)
+			}
+			wantTimeout(t, err, false)
+		})
 	}
 }
 

@@ -235,9 +235,9 @@ func TestTasksThatWereSetAsideLeaveTheCapAsItWas(t *testing.T) {
 		hostmap.Map(s.Context(), s.limiter, urls, hostmap.Key, func(ctx context.Context, url string) (string, error) {
 			s.limiter.Pause(hostmap.Key(url), time.Minute)
 			go func() { _, _ = s.fetch(context.WithoutCancel(ctx), url) }()
-			ctx, cancel := context.WithTimeout(ctx, time.Second)
+			brief, cancel := context.WithTimeout(ctx, time.Second)
 			defer cancel()
-			return s.fetch(ctx, url)
+			return s.fetch(brief, url)
 		})
 		time.Sleep(time.Hour)
 		hostmap.Map(s.Context(), s.limiter, urls, hostmap.Key, task)

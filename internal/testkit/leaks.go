@@ -56,7 +56,8 @@ func Limiter(tb testing.TB, c hostmap.Config) *hostmap.Limiter {
 // Idle fails the test if anything runs or waits under l right now.
 func Idle(tb testing.TB, l *hostmap.Limiter) {
 	tb.Helper()
-	if s := l.Stats(); s != (hostmap.Stats{Limit: s.Limit}) {
+	s := l.Stats()
+	if s != (hostmap.Stats{Limit: s.Limit}) {
 		tb.Errorf("the limiter is not idle: %+v", s)
 	}
 }

@@ -50,7 +50,8 @@ func (p *Peaks) Max() (global, perHost int) {
 // Want fails the test unless the peaks are exactly these.
 func (p *Peaks) Want(tb testing.TB, global, perHost int) {
 	tb.Helper()
-	if g, h := p.Max(); g != global || h != perHost {
+	g, h := p.Max()
+	if g != global || h != perHost {
 		tb.Errorf("peaks of %d in all and %d on one host, want %d and %d", g, h, global, perHost)
 	}
 }
@@ -58,7 +59,8 @@ func (p *Peaks) Want(tb testing.TB, global, perHost int) {
 // Within fails the test if a peak is above these caps.
 func (p *Peaks) Within(tb testing.TB, global, perHost int) {
 	tb.Helper()
-	if g, h := p.Max(); g > global || h > perHost {
+	g, h := p.Max()
+	if g > global || h > perHost {
 		tb.Errorf("peaks of %d in all and %d on one host break the caps of %d and %d", g, h, global, perHost)
 	}
 }

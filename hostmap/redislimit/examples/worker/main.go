@@ -97,7 +97,8 @@ func run(ctx context.Context, redisURL, file string, out io.Writer) error {
 			r.Value = r.Err.Error()
 			failed++
 		}
-		fmt.Fprintln(out, urls[i], r.Value)
+		u, _ := url.Parse(urls[i]) // load has checked it
+		fmt.Fprintln(out, u.Redacted(), r.Value)
 	}
 	if failed > 0 {
 		return fmt.Errorf("%d of %d URLs got no whole answer", failed, len(urls))

@@ -123,3 +123,13 @@ func TestAPasswordIsNotTakenForTheAddress(t *testing.T) {
 		}
 	}
 }
+
+func TestRowsHoldNoPassword(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	defer server.Close()
+	var out strings.Builder
+	err := run(t.Context(), "redis://"+miniredis.RunT(t).Addr(), writeFile(t, "http://me:hunter2@"+server.Listener.Addr().String()), &out)
+	if err == nil || strings.Contains(out.String(), "hunter2") || !strings.Contains(out.String(), "EOF") {
+		t.Errorf("got %q and %v", &out, err)
+	}
+}
