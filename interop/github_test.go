@@ -92,7 +92,7 @@ func TestGitHubWaitsForTheReset(t *testing.T) {
 }
 
 func TestGitHubsOwnCheckFailsACallThatCouldWait(t *testing.T) {
-	server := &gitHubServer{window: time.Hour}
+	server := &gitHubServer{window: time.Minute}
 	capped := &transport.Transport{Feedback: transport.ReadFeedback, QueueTimeout: 5 * time.Second}
 	client, err := github.NewClient(append(server.start(t), github.WithTransport(capped))...)
 	must(t, err)

@@ -19,9 +19,9 @@ import (
 	"github.com/hostlimit/hostlimit/transport"
 )
 
-// streaming answers at once, with a body that holds its slot.
+// streaming answers at once, with a body that is too long to be read ahead, and so holds its slot.
 var streaming = roundTripFunc(func(*http.Request) (*http.Response, error) {
-	return &http.Response{StatusCode: http.StatusOK, ContentLength: -1, Body: io.NopCloser(http.NoBody)}, nil
+	return &http.Response{StatusCode: http.StatusOK, ContentLength: 1 << 20, Body: io.NopCloser(http.NoBody)}, nil
 })
 
 func TestLeakIsNamedThroughARetryingClient(t *testing.T) {

@@ -24,7 +24,8 @@ func Example() {
 	rdb := redis.NewClient(&redis.Options{Addr: addr})
 	defer rdb.Close()
 	config := hostmap.Config{
-		Coordinator: redislimit.New(rdb, redislimit.Options{Name: "crawler", Global: 50, PerHost: 1}),
+		Global: 50, PerHost: 1,
+		Coordinator: redislimit.New(rdb, redislimit.Options{Name: "crawler"}),
 	}
 	limiter := hostmap.NewLimiter(config)
 
