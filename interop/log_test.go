@@ -42,9 +42,12 @@ func TestLeakIsNamedThroughARetryingClient(t *testing.T) {
 
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
-			_, err = limiter.Acquire(ctx, "a.example")
+			borrowed, err := limiter.Acquire(ctx, "a.example")
+			must(t, err)
+			borrowed.Release()
 			synctest.Wait()
-			if want := fmt.Sprint("taken_at=", file, ":", line+1); err == nil || !strings.Contains(log.String(), want) {
+			want := fmt.Sprint("taken_at=", file, ":", line+1)
+			if !strings.Contains(log.String(), want) {
 				t.Errorf("the log lacks %s:\n%s", want, &log)
 			}
 		})
