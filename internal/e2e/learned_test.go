@@ -167,7 +167,7 @@ func TestLearnedCapsWhereTheyFallShort(t *testing.T) {
 	slow.Target, single.Target.Latency = simhost.Score{Rate: 0.8, Refused: 0.1}, 1.8
 	pair.Trip, pair.Target.Rate = 0.1, 0.8
 	grows := simhost.Sheds(2, 20)
-	grows.Target.Rate = 0.85
+	grows.Target.Rate = 0.83
 	rows := []simhost.Row{slow, single, pair, grows}
 	for _, rate := range []float64{2, 25, 150} {
 		window, small := simhost.Throttles(rate), simhost.Throttles(rate)

@@ -49,6 +49,11 @@ const (
 	// from an outage slower.
 	maxInformativeRun = 4
 
+	// Each further rejection of a run also puts off the next step up by this part of a step,
+	// and by at most maxRunPenalty steps. A host with fixed windows rejects in long runs, and
+	// would otherwise be pushed into each of them. More would find spare capacity later.
+	runPenalty, maxRunPenalty = 0.25, 8
+
 	// A run may be no more than a stretch of bad URLs. So rejections take the gap past
 	// shortGap only as far as the run's duration divided by runDurationDivisor, or twice
 	// the trusted gap, and failures do not widen it past shortGap at all. Longer gaps
@@ -145,6 +150,7 @@ func (s *search) beginRun(now time.Duration) {
 // continueRun handles each further rejection of a run.
 func (s *search) continueRun() {
 	s.runLength++
+	s.credit = max(s.credit-runPenalty, -maxRunPenalty)
 	if s.n > 0 {
 		s.n--
 		return
