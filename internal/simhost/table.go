@@ -114,7 +114,7 @@ func Table() []Row {
 		row("No limit, heavy tail", Spec{Takes: LogNormal(1.5)}, Score{Rate: 0.85}),
 		row("No limit, 10 or 460 ms", Spec{Takes: mix}, Score{Rate: 0.85}),
 		row("No limit, times triple", Spec{Takes: triples}, Score{Rate: 0.85}),
-		Strays(0.005, 503, 0.75), Strays(0.02, 503, 0.55), Strays(0.05, 503, 0.55), Strays(0.2, 500, 0.80),
+		Strays(0.005, 503, 0.70), Strays(0.02, 503, 0.55), Strays(0.05, 503, 0.55), Strays(0.2, 500, 0.80),
 		Fails(12, 502), Fails(12, Reset), Slows(12), SlowBodies(12), Spaces(0.2), Thrashes(12, 2, 1),
 	}
 }

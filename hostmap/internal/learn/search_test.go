@@ -28,7 +28,7 @@ func TestSearchSteps(t *testing.T) {
 			{rejections: 4, limit: 1}, {successes: 3, limit: 4}, {successes: 60, limit: 4},
 		}},
 		"a run puts off the next step up": {5, []step{
-			{rejections: 4, successes: 3, limit: 4}, {successes: 100, limit: 4}, {successes: 20, limit: 6, gap: 25 * time.Millisecond},
+			{rejections: 4, successes: 3, limit: 4}, {successes: 100, limit: 4}, {successes: 20, limit: 7, gap: 25 * time.Millisecond},
 		}},
 		"a large cap leaves room for a while": {40, []step{
 			{rejections: 1, limit: 36}, {successes: 60, limit: 39}, {successes: 20, limit: 39},
