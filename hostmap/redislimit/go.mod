@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/alicebob/miniredis/v2 v2.41.0
 	github.com/redis/go-redis/v9 v9.24.1
-	github.com/hostlimit/hostlimit v0.0.0-20261230023107-09faed8d8702
+	github.com/hostlimit/hostlimit v0.0.0-20261230035343-ae3ee741b62c
 )
 
 require (
