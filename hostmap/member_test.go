@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hostlimit/hostlimit/hostmap"
+	"github.com/hostlimit/hostlimit/internal/testkit"
 )
 
 // A deafToPauses overrides one method of a coordinator.
@@ -50,26 +51,6 @@ func TestMemberHasTheConfigsCaps(t *testing.T) {
 	}
 }
 
-// A logText collects a log.
-type logText struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *logText) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *logText) take() string {
-	synctest.Wait()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	defer l.text.Reset()
-	return l.text.String()
-}
-
 // onPausedTargets runs a script for the key "a" and for its group, with each way to end a pause.
 // It gives the reply that tells of an hour's pause.
 func onPausedTargets(t *testing.T, c hostmap.Config, script func(s *stage, f *fleet, no hostmap.LeaseReply, resume func())) {
@@ -95,9 +76,10 @@ func onPausedTargets(t *testing.T, c hostmap.Config, script func(s *stage, f *fl
 }
 
 func TestFleetsPauseIsShownRefusedAndResumed(t *testing.T) {
-	log := new(logText)
+	log := new(testkit.Log)
 	onPausedTargets(t, hostmap.Config{Logger: slog.New(slog.NewTextHandler(log, nil))}, func(s *stage, f *fleet, no hostmap.LeaseReply, resume func()) {
-		log.take()
+		synctest.Wait()
+		log.Take()
 		f.refuseFor(time.Hour, "a", no)
 		s.arrive("a1")
 		reason, until, name := hostmap.Paused, s.l.Hosts()["a"].PausedUntil, "=a "
@@ -107,7 +89,8 @@ func TestFleetsPauseIsShownRefusedAndResumed(t *testing.T) {
 		}
 		s.wantRefused(s.errorOf("a1"), reason, time.Hour)
 		equal(s.T, "the pause", time.Until(until), time.Hour)
-		if text := log.take(); !strings.Contains(text, "pause") || !strings.Contains(text, name) {
+		synctest.Wait()
+		if text := log.Take(); !strings.Contains(text, "pause") || !strings.Contains(text, name) {
 			s.Errorf("the log does not show the pause: %q", text)
 		}
 		f.with(func() {

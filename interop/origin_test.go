@@ -85,9 +85,4 @@ func getWith(client *http.Client) func(url string) error {
 	}
 }
 
-func must(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}
+var must = testkit.Must

@@ -140,9 +140,7 @@ func benchPriorities(b *testing.B, n, stride int) {
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*n), "ns/op")
 }
 
-type roundTripFunc func(*http.Request) (*http.Response, error)
-
-func (f roundTripFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+type roundTripFunc = testkit.RoundTripFunc
 
 // BenchmarkRoundTrip has a base that does no I/O, so the difference is ours.
 func BenchmarkRoundTrip(b *testing.B) {

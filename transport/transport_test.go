@@ -24,9 +24,7 @@ import (
 // tests in the module's root cover the same rules against real servers.
 func TestMain(m *testing.M) { testkit.Main(m) }
 
-type baseFunc func(*http.Request) (*http.Response, error)
-
-func (f baseFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+type baseFunc = testkit.RoundTripFunc
 
 func answer(status int, length int64, body io.ReadCloser) baseFunc {
 	return func(r *http.Request) (*http.Response, error) {

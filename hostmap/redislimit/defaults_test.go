@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -83,26 +82,8 @@ func TestProcessWithALowerCapGetsItsTurn(t *testing.T) {
 	}
 }
 
-// A logLines is a log that a test can read while it is written.
-type logLines struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *logLines) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *logLines) count(s string) int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return strings.Count(l.text.String(), s)
-}
-
 func TestPauseOfAnotherProcessIsShown(t *testing.T) {
-	s, log := anyServer(t), new(logLines)
+	s, log := anyServer(t), new(testkit.Log)
 	other := s.configured(hostmap.Config{})
 	l := s.configured(hostmap.Config{MaxPause: time.Minute, Logger: slog.New(slog.NewTextHandler(log, nil))})
 	other.Pause("a", time.Hour)
@@ -117,7 +98,7 @@ func TestPauseOfAnotherProcessIsShown(t *testing.T) {
 	if a := l.Hosts()["a"]; time.Until(a.PausedUntil).Round(time.Minute) != time.Hour {
 		t.Errorf("the host is %+v", a)
 	}
-	testkit.Await(t, "the pause is logged", func() bool { return log.count("paused") > 0 })
+	testkit.Await(t, "the pause is logged", func() bool { return log.Count("paused") > 0 })
 
 	other.Resume("a")
 	testkit.Await(t, "the pause has gone", func() bool { return l.Hosts()["a"].PausedUntil.IsZero() })
@@ -125,7 +106,7 @@ func TestPauseOfAnotherProcessIsShown(t *testing.T) {
 }
 
 func TestFailingOpenIsLoggedOnce(t *testing.T) {
-	s, log := realServer(t, "--requirepass", "right"), new(logLines)
+	s, log := realServer(t, "--requirepass", "right"), new(testkit.Log)
 	client := redis.NewClient(&redis.Options{Addr: s.addr, Password: "wrong"})
 	defer client.Close()
 	l := testkit.Limiter(t, hostmap.Config{
@@ -135,8 +116,8 @@ func TestFailingOpenIsLoggedOnce(t *testing.T) {
 	for range 50 {
 		acquire(t, l, "a").Release()
 	}
-	testkit.Await(t, "the cause is logged", func() bool { return log.count("WRONGPASS") > 0 })
-	if n := log.count("level=WARN"); n != 1 {
+	testkit.Await(t, "the cause is logged", func() bool { return log.Count("WRONGPASS") > 0 })
+	if n := log.Count("level=WARN"); n != 1 {
 		t.Errorf("%d warnings", n)
 	}
 }

@@ -207,12 +207,7 @@ func atOnce(t *testing.T, names []string, test func(t *testing.T, name string)) 
 	wg.Wait()
 }
 
-func must(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func acquire(tb testing.TB, l *hostmap.Limiter, key string) hostmap.Slot {
 	tb.Helper()

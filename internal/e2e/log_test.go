@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"log/slog"
@@ -10,7 +9,6 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -26,9 +24,7 @@ type logged struct {
 	limiter *hostmap.Limiter
 	level   slog.LevelVar
 	before  func() // each write
-
-	mu   sync.Mutex
-	text bytes.Buffer
+	text    testkit.Log
 }
 
 func withLog(t *testing.T, c hostmap.Config, test func(*logged)) {
@@ -43,18 +39,13 @@ func withLog(t *testing.T, c hostmap.Config, test func(*logged)) {
 
 func (l *logged) Write(p []byte) (int, error) {
 	l.before()
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	return l.text.Write(p)
 }
 
 // take returns the lines since the last call.
 func (l *logged) take() []string {
 	synctest.Wait()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	defer l.text.Reset()
-	return strings.FieldsFunc(l.text.String(), func(r rune) bool { return r == '\n' })
+	return strings.FieldsFunc(l.text.Take(), func(r rune) bool { return r == '\n' })
 }
 
 // want takes a pattern for each line.

@@ -62,6 +62,14 @@ func Idle(tb testing.TB, l *hostmap.Limiter) {
 	}
 }
 
+// Must ends the test if err is not nil.
+func Must(tb testing.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatal(err)
+	}
+}
+
 // Await waits for a state that nothing signals, where real sockets rule out
 // synctest.Wait.
 func Await(tb testing.TB, what string, reached func() bool) {

@@ -47,6 +47,12 @@ func (p Protocol) Serve(tb testing.TB, h http.HandlerFunc) *httptest.Server {
 	return s
 }
 
+// A RoundTripFunc is a function that stands in for a transport.
+type RoundTripFunc func(*http.Request) (*http.Response, error)
+
+// RoundTrip calls f.
+func (f RoundTripFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
 // A Gate holds handlers back until it is opened.
 type Gate chan struct{}
 

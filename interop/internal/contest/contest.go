@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hostlimit/hostlimit/internal/simhost"
+	"github.com/hostlimit/hostlimit/internal/testkit"
 )
 
 // flood is the number of refusals that ends a run. A limiter that ignores them
@@ -25,7 +26,7 @@ func RunLength(s simhost.Spec) time.Duration { return simhost.Length * s.Scale }
 // KeepBusy keeps requests waiting at rt until ctx ends.
 func KeepBusy(ctx context.Context, tb testing.TB, rt http.RoundTripper, url string) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	must(tb, err)
+	testkit.Must(tb, err)
 	deadline, _ := ctx.Deadline()
 	var wg sync.WaitGroup
 	for range simhost.Backlog {
@@ -79,7 +80,7 @@ func (c Contender) Against(t *testing.T, row simhost.Row, seeds uint64) (mean Sh
 			ctx, cancel := context.WithTimeout(t.Context(), RunLength(row.Spec))
 			defer cancel()
 			var refused atomic.Int64
-			KeepBusy(ctx, t, c.Wrap(t, roundTripFunc(func(req *http.Request) (*http.Response, error) {
+			KeepBusy(ctx, t, c.Wrap(t, testkit.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
 				resp, err := m.RoundTrip(req)
 				if err == nil && resp.StatusCode != http.StatusOK && refused.Add(1) == flood {
 					cancel()
@@ -94,15 +95,4 @@ func (c Contender) Against(t *testing.T, row simhost.Row, seeds uint64) (mean Sh
 		})
 	}
 	return mean
-}
-
-type roundTripFunc func(*http.Request) (*http.Response, error)
-
-func (f roundTripFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
-func must(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
 }

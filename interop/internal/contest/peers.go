@@ -64,7 +64,7 @@ func failsafeAdaptive(s sampling, quantile float64, baseline uint) Contender {
 			WithRecentQuantile(quantile).
 			WithBaselineWindow(baseline).
 			Build()
-		return roundTripFunc(func(req *http.Request) (*http.Response, error) {
+		return testkit.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
 			permit, err := l.AcquirePermit(req.Context())
 			if err != nil {
 				return nil, err
@@ -90,11 +90,11 @@ func concurrencyLimits(name, setting string, s sampling, algorithm func(testing.
 	return Contender{name, fmt.Sprint(s, ", ", setting), func(tb testing.TB, base http.RoundTripper) http.RoundTripper {
 		inner, err := limiter.NewDefaultLimiter(algorithm(tb), int64(s.lasts), int64(s.lasts), 0, s.samples,
 			strategy.NewPreciseStrategy(perHost), limit.NoopLimitLogger{}, core.EmptyMetricRegistryInstance)
-		must(tb, err)
+		testkit.Must(tb, err)
 		l := limiter.NewBlockingLimiter(inner, 0, nil)
 		// Each release wakes all of its waiters, so callers wait there one at a time.
 		turn := make(chan struct{}, 1)
-		return roundTripFunc(func(req *http.Request) (*http.Response, error) {
+		return testkit.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
 			turn <- struct{}{}
 			listener, ok := l.Acquire(req.Context())
 			<-turn
@@ -134,7 +134,7 @@ func vegas(s sampling, slack int) Contender {
 func gradient2(s sampling, queue int, tolerance float64) Contender {
 	return concurrencyLimits("Gradient2", fmt.Sprintf("queue %d, tolerance %v", queue, tolerance), s, func(tb testing.TB) core.Limit {
 		l, err := limit.NewGradient2LimitWithRTTTolerance("", perHost, simhost.Ceiling, 1, func(int) int { return queue }, 0.2, 600, tolerance, nil, nil)
-		must(tb, err)
+		testkit.Must(tb, err)
 		return l
 	})
 }
