@@ -36,9 +36,9 @@ func TestEntriesOfLayoutOneAreHonoured(t *testing.T) {
 		"a host's bucket": bucket("pace:0:a"), "a group's bucket": bucket("grouppace:0:g"),
 		"the fleet's line": line("fleetline:0", ""), "a host's line": line("hostline:0:a", " 1"), "a group's line": line("groupline:0:g", " 1"),
 	}
-	s := anyServer(t)
 	for name, entry := range entries {
 		t.Run(name, func(t *testing.T) {
+			s := anyServer(t)
 			limiter := func() *hostmap.Limiter {
 				l := testkit.Limiter(t, hostmap.Config{
 					Global: 1, PerHost: 1, Interval: time.Hour, Group: func(string) string { return "g" },
@@ -47,15 +47,16 @@ func TestEntriesOfLayoutOneAreHonoured(t *testing.T) {
 				l.SetGroupRule("g", hostmap.Rule{Limit: 1, Interval: time.Hour})
 				return l
 			}
+			// Without the entry, the host is open. This comes first, since a limiter that was denied
+			// may still have a call on its way, which would take the hour's token from an empty server.
+			acquire(t, limiter(), "a").Release()
 			must(t, s.admin.FlushAll(t.Context()).Err())
+
 			now, err := s.admin.Time(t.Context()).Result()
 			must(t, err)
 			command := entry(now)
 			must(t, s.admin.Do(t.Context(), command...).Err())
 			wantClosed(t, limiter(), "a", moment)
-
-			must(t, s.admin.FlushAll(t.Context()).Err())
-			acquire(t, limiter(), "a").Release() // so it was the entry that closed it
 		})
 	}
 }
