@@ -207,7 +207,7 @@ func (c *Config) inner() admit.Config {
 		inner.Observe = func(ctx context.Context, e admit.Event) { c.Observe(ctx, eventOf(e)) }
 	}
 	if c.Coordinator != nil {
-		inner.Coordinator = newAdapter(c)
+		inner.Coordinator = newAdapter(c, inner.Sched.Config)
 	}
 	return inner
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hostlimit/hostlimit/hostmap/internal/admit"
 	"github.com/hostlimit/hostlimit/hostmap/internal/fleet"
+	"github.com/hostlimit/hostlimit/hostmap/internal/policy"
 )
 
 // A Coordinator lets several processes, called a fleet, share one set of caps.
@@ -161,10 +162,11 @@ type adapter struct {
 	member      *Member
 }
 
-func newAdapter(c *Config) adapter {
+// newAdapter takes c's caps with their defaults filled in.
+func newAdapter(c *Config, caps policy.Config) adapter {
 	return adapter{c.Coordinator, &Member{
-		Global:   cmp.Or(max(c.Global, 0), DefaultGlobal),
-		PerHost:  cmp.Or(max(c.MaxPerHost, 0), max(c.PerHost, 0), DefaultPerHost),
+		Global:   caps.Global,
+		PerHost:  cmp.Or(caps.MaxPerHost, caps.PerHost),
 		MaxTasks: max(c.MaxTasks, 0),
 		Logger:   c.Logger,
 	}}

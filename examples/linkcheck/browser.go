@@ -46,11 +46,11 @@ func (b browser) RoundTrip(req *http.Request) (*http.Response, error) {
 // pause returns how long to leave a response's host alone. A 429 is about this
 // client. A 503 may be about one page, so its long wait must not fail the others.
 func pause(resp *http.Response) time.Duration {
-	if resp == nil {
+	if resp == nil || resp.StatusCode != http.StatusTooManyRequests && resp.StatusCode != http.StatusServiceUnavailable {
 		return 0
 	}
 	wait := max(transport.ReadFeedback(resp, nil).Pause, time.Second)
-	backSoon := resp.StatusCode == http.StatusServiceUnavailable && resp.Header.Get("Retry-After") != "" && wait <= maxPause
+	backSoon := resp.Header.Get("Retry-After") != "" && wait <= maxPause
 	if backSoon || resp.StatusCode == http.StatusTooManyRequests {
 		return wait
 	}

@@ -52,8 +52,12 @@ type scriptCall struct {
 // dequeue removes and returns as many leases from the head of a queue as the call has room for.
 func (call *scriptCall) dequeue(queue *[]*lease) []*lease {
 	all, n := *queue, 0
-	for n < len(all) && len(all[n].lanes()) <= call.keysLeft {
-		call.keysLeft -= len(all[n].lanes())
+	for _, l := range all {
+		keys := len(l.lanes())
+		if keys > call.keysLeft {
+			break
+		}
+		call.keysLeft -= keys
 		n++
 	}
 	*queue = all[n:]

@@ -87,7 +87,7 @@ func (s Slot) Release(handoff func(Grant) bool) {
 	l := s.state.limiter
 	l.mu.Lock()
 	// Copies of a Slot may race to release it. The first to get the lock wins.
-	if s.state.generation != s.generation {
+	if !s.heldLocked() {
 		l.mu.Unlock()
 		return
 	}

@@ -22,12 +22,16 @@ var seeds = flag.Uint64("seeds", 2, "how many runs each score is the mean of")
 
 func main() {
 	flag.Parse()
-	tools := map[string]func(*testing.T){"table": printTable, "settings": printSettings}
-	if flag.NArg() == 2 {
-		tools = map[string]func(*testing.T){"chart": drawChart}
+	var tool func(*testing.T)
+	switch {
+	case flag.NArg() == 1 && flag.Arg(0) == "table":
+		tool = printTable
+	case flag.NArg() == 1 && flag.Arg(0) == "settings":
+		tool = printSettings
+	case flag.NArg() == 2 && flag.Arg(0) == "chart":
+		tool = drawChart
 	}
-	tool := tools[flag.Arg(0)]
-	if tool == nil || flag.NArg() > 2 || *seeds == 0 {
+	if tool == nil || *seeds == 0 {
 		fmt.Fprintln(os.Stderr, "usage: adaptive [-seeds N] table | settings | chart FILE")
 		os.Exit(2)
 	}
